@@ -1,0 +1,25 @@
+"""Data sets that are ready to train on: each has `.train` and `.test` as `(X, y)`."""
+
+from autograd_lab.datasets.characters import Names, names
+from autograd_lab.datasets.dataset import Dataset
+from autograd_lab.datasets.downloaded import fashion_mnist, mnist
+from autograd_lab.datasets.generated import blobs, bumps, circles, moons, plane, spiral, xor
+from autograd_lab.datasets.shipped import Standardised, digits, penguins
+
+__all__ = [
+    "Dataset",
+    "Names",
+    "Standardised",
+    "blobs",
+    "bumps",
+    "circles",
+    "digits",
+    "fashion_mnist",
+    "mnist",
+    "moons",
+    "names",
+    "penguins",
+    "plane",
+    "spiral",
+    "xor",
+]
