@@ -116,16 +116,24 @@ def _read_examples(
 
 def _download(source: Source, name: str, checksum: str) -> Path:
     import pooch
+    from tqdm import tqdm
+
+    def with_progress(url: str, output: str, _: object) -> None:
+        # pooch's own bar is 79 columns wide, which a notebook takes for 79 pixels.
+        with tqdm(total=1, unit="B", unit_scale=True, ncols=79) as bar:
+            pooch.HTTPDownloader(progressbar=bar)(url, output, None)
 
     cache = os.environ.get("AUTOGRAD_LAB_DATA") or pooch.os_cache("autograd_lab")
     folder = Path(cache).expanduser() / source.name
     file = f"{name}.gz"
     advice = (
-        f"Or get the four IDX files from {source.url} another way, and "
-        f'pass their folder: {source.name}(directory="..."). digits() needs no download.'
-    )
+        "Or get these files another way, and pass their folder as "
+        f'{source.name}(directory="..."); digits() needs no download.'
+    ) + "".join(f"\n  {source.url}{each}.gz" for each in FILES)
     try:
-        return Path(pooch.retrieve(source.url + file, checksum, file, folder, progressbar=True))
+        return Path(
+            pooch.retrieve(source.url + file, checksum, file, folder, downloader=with_progress)
+        )
     except OSError as error:
         # "from None" spares the reader four nested tracebacks of the HTTP libraries.
         raise OSError(
