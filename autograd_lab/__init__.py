@@ -1,0 +1,60 @@
+"""Build a computation graph, compile it, see it drawn, step through it and train it live.
+
+The folders follow the pipeline: core and ops, then graph, then compiler. Drawing, widgets and
+file formats load on first use, so this import needs only NumPy.
+"""
+
+import importlib
+from typing import Any
+
+from autograd_lab import core, datasets, nn, ops, optim
+from autograd_lab.compiler.program import Program
+from autograd_lab.compiler.schedule import Schedule
+from autograd_lab.compiler.trace import Trace, trace
+from autograd_lab.core.context import no_grad
+from autograd_lab.core.differentiate import gradients
+from autograd_lab.core.leaves import input, parameter, target, tensor
+from autograd_lab.core.op import Op
+from autograd_lab.core.randomness import seed
+from autograd_lab.core.tensor import Tensor
+from autograd_lab.core.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
+from autograd_lab.errors import GraphError, NumericalError, ShapeError
+from autograd_lab.graph.graph import Graph
+from autograd_lab.ops import *  # noqa: F403 - `ops.__all__` is the one list of public ops
+from autograd_lab.ops.custom import custom_op
+
+__version__ = "0.1.0"
+
+# fmt: off
+__all__ = [
+    "Graph", "GraphError", "NumericalError", "Op", "Program", "Schedule", "ShapeError", "Tensor",
+    "Trace", "core", "custom_op", "datasets", "grad", "gradients", "hessian", "input", "jacobian",
+    "jvp", "nn", "no_grad", "ops", "optim", "parameter", "seed", "target", "tensor", "trace",
+    "value_and_grad", "vjp",
+]
+# fmt: on
+__all__ += ops.__all__
+
+_LOADED_ON_USE = {
+    "gradcheck": "checkers",
+    "check_gradient": "checkers",
+    "save": "files.checkpoint",
+    "load": "files.checkpoint",
+    "to_onnx": "files.onnx_export",
+    "from_onnx": "files.onnx_import",
+    "History": "training",
+    "Trainer": "widgets.trainer",
+    "Stepper": "widgets.stepper",
+    "Playground": "widgets.playground",
+    "OpExplorer": "widgets.op_explorer",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LOADED_ON_USE:
+        raise AttributeError(f"module 'autograd_lab' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"autograd_lab.{_LOADED_ON_USE[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_LOADED_ON_USE])

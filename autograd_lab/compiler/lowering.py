@@ -1,0 +1,133 @@
+"""Turns a graph into the computation for one kind of call and one set of sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from autograd_lab.compiler import passes
+from autograd_lab.compiler.computation import EXAMPLES_KEPT, Change, Computation, Stored
+from autograd_lab.compiler.memory import check_size
+from autograd_lab.compiler.updating import add_updates
+from autograd_lab.core.backprop import Term
+from autograd_lab.core.context import Setting, Site
+from autograd_lab.core.differentiate import nothing_to_differentiate, sweep
+from autograd_lab.core.dims import substitute
+from autograd_lab.core.leaves import Placeholder, Variable
+from autograd_lab.core.tensor import Tensor
+from autograd_lab.graph.records import Node
+from autograd_lab.graph.replay import apply_node
+from autograd_lab.graph.tables import LOSS
+from autograd_lab.ops.control import Merge
+
+if TYPE_CHECKING:
+    from autograd_lab.graph.graph import Graph
+    from autograd_lab.optim import Optimizer
+
+KINDS = ("predict", "loss", "backward", "step")  # and "trace", which keeps everything
+
+
+def ends_of(graph: Graph, kind: str) -> dict[Hashable, int]:
+    """The tensors that a kind of call is after."""
+    role = "output" if kind == "predict" else "loss"
+    return {end: id for end, id in graph.tables.ends.items() if kind == "trace" or end[0] == role}
+
+
+@Setting(lazy=True, recording=True, branches=(), site=Site())
+def lower(
+    graph: Graph,
+    kind: str,
+    sizes: Mapping[str, int],
+    optimizer: Optimizer | None,
+    fuse: bool,
+    optimize: bool,
+) -> Computation:
+    training = kind not in ("predict", "loss") and graph.loss is not None
+    with Setting(training=training):
+        computation = _forward(graph, kind, sizes)
+    computation = passes.fold_mode(computation, training)
+    if fuse:
+        computation = passes.fuse_softmax_and_cross_entropy(computation)
+    if training:
+        optimizer = None if kind == "backward" else optimizer
+        computation, gradients = _backward(computation, kind, optimizer)
+        computation = passes.store_running_statistics(computation)
+        if optimizer is not None:
+            computation = add_updates(computation, gradients, optimizer, flat=optimize)
+    check_size(max(node.size * node.dtype.itemsize for node in computation.order))
+    if optimize:
+        computation = passes.optimize(computation)
+    return passes.make_copies_explicit(computation)
+
+
+def _forward(graph: Graph, kind: str, sizes: Mapping[str, int]) -> Computation:
+    ends = ends_of(graph, kind)
+    nodes = graph.tables.leading_to(ends.values())
+    tensors: dict[int, Tensor] = {}
+    sources: dict[Tensor, Tensor] = {}
+    for node in nodes:
+        if node.leaf is None:
+            tensors.update(zip(node.outputs, apply_node(node, tensors, sizes)))
+            for id in node.outputs:
+                tensors[id].name = graph.tensors[id].name
+        else:
+            if node.leaf not in sources:
+                sources[node.leaf] = _source(node, node.leaf, sizes)
+            tensors[node.outputs[0]] = sources[node.leaf]
+    # A result on a branch goes through a merge, which complains if that branch is not taken.
+    results = {
+        end: Merge()(tensors[id]) if tensors[id].guard else tensors[id] for end, id in ends.items()
+    }
+    computation = Computation(results, watched={("value", id): t for id, t in tensors.items()})
+
+    needed = {node.id for node in nodes}
+    dead = [node for node in graph.nodes.values() if node.operation and node.id not in needed]
+    changes = [Change(node.describe(), "removed") for node in dead[:EXAMPLES_KEPT]]
+    reason = "Nothing that this call returns depends on them."
+    before = len(computation.steps) + len(dead)
+    return computation.after_pass("remove dead steps", reason, before, changes, len(dead))
+
+
+def _source(node: Node, leaf: Tensor, sizes: Mapping[str, int]) -> Tensor:
+    if isinstance(leaf, Variable):
+        return Stored([leaf], node.name, str(leaf.role))
+    if isinstance(leaf, Placeholder):
+        return Placeholder(node.name, substitute(leaf.shape, sizes), leaf.dtype, node.op)
+    return leaf
+
+
+def _backward(
+    computation: Computation, kind: str, optimizer: Optimizer | None
+) -> tuple[Computation, dict[Stored, Tensor]]:
+    """Add the backward steps. Also returns the gradient of each variable that is being trained."""
+    loss = computation.results[LOSS]
+    trained = [
+        n for n in computation.order if isinstance(n, Stored) and n.variables[0].requires_grad
+    ]
+    if optimizer is not None:
+        chosen = set(optimizer.parameters)
+        trained = [source for source in trained if source.variables[0] in chosen]
+    wanted: list[Tensor] = list(trained)
+    if kind == "trace":
+        wanted = [
+            n for n in computation.order if isinstance(n, Placeholder) and n.dtype.kind == "f"
+        ]
+    terms: list[Term] = []
+    found = sweep(loss, wanted, log=terms)
+    gradients = {source: found[source] for source in trained if source in found}
+    if not gradients and kind != "trace":
+        raise nothing_to_differentiate(loss, trained)
+
+    results, watched = dict(computation.results), dict(computation.watched)
+    for (_, id), tensor in computation.watched.items():  # type: ignore[misc]
+        if tensor in found:
+            watched["gradient", id] = found[tensor]
+    watched |= {("gradient of", tensor): gradient for tensor, gradient in found.items()}
+    watched |= {node: node for node in computation.order}
+    watched |= {part: part for term in terms for part in term[2:]}
+    if kind == "backward":
+        results |= {source.variables[0]: gradient for source, gradient in gradients.items()}
+    elif kind == "trace":
+        results |= {("gradient of", tensor): gradient for tensor, gradient in found.items()}
+    return replace(computation, results=results, watched=watched, terms=terms), gradients

@@ -1,0 +1,156 @@
+"""Passes that trade an op for an equal form that NumPy runs faster."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+import autograd_lab as al
+from autograd_lab.compiler.computation import Computation, Uses, rewrite
+from autograd_lab.compiler.fast_ops import (
+    Bits,
+    Dot,
+    IdentityRows,
+    IsNonzero,
+    PickedLoss,
+    RowSoftmax,
+)
+from autograd_lab.compiler.passes.algebra import number, reshaped
+from autograd_lab.core.arrays import DType
+from autograd_lab.core.dims import normalize_axes
+from autograd_lab.core.leaves import Literal
+from autograd_lab.core.tensor import Tensor
+from autograd_lab.ops.activations import Relu
+from autograd_lab.ops.comparisons import Greater
+from autograd_lab.ops.creation import Copy, OneHot
+from autograd_lab.ops.elementwise import Binary
+from autograd_lab.ops.linear_algebra import AddBias, MatMul
+from autograd_lab.ops.losses import SoftmaxCrossEntropy
+from autograd_lab.ops.normalization import Standardize
+from autograd_lab.ops.probabilities import Softmax
+from autograd_lab.ops.reductions import Mean, Sum
+from autograd_lab.ops.selection import Mask
+
+SMALL = (
+    16_384  # elements. Below this, a call's fixed cost matters more than its passes over memory.
+)
+LONGEST_SUM = 1 << 16  # beyond this, NumPy's pairwise sum is noticeably more accurate than BLAS
+FEW_CLASSES = 32
+
+
+def _blas(x: Tensor) -> bool:
+    return x.dtype.char in "fd" and x.size > 0
+
+
+def _filled(shape: tuple[int, ...], value: float, dtype: DType) -> Tensor:
+    # Untouched zeros take no memory: the system maps them all to one page.
+    return Literal(np.full(shape, value, dtype) if value else np.zeros(shape, dtype))
+
+
+def _rows(x: Tensor) -> Tensor:
+    return reshaped(x, (x.size // x.shape[-1], x.shape[-1]))
+
+
+def _is_last(axis: object, x: Tensor) -> bool:
+    return x.ndim > 0 and normalize_axes(axis, x.ndim) == (x.ndim - 1,)
+
+
+def spell_out(computation: Computation) -> Computation:
+    def rule(node: Tensor, uses: Uses) -> Tensor | None:
+        match node.op, node.inputs:
+            case AddBias() as op, (x, bias):
+                return x + (
+                    bias
+                    if bias.shape == x.shape[-1:] and _is_last(op.axis, x)
+                    else reshaped(bias, op.aligned(x.shape))
+                )
+            case Standardize(), (_, centered, scale):
+                return centered * scale
+            case SoftmaxCrossEntropy() as op, (logits, labels) if labels.ndim < logits.ndim:
+                if _blas(logits) and op.reduction != "none" and _is_last(op.axis, logits):
+                    # The backward pass needs the same softmax and one-hot rows, and will share them.
+                    both = al.softmax(logits, op.axis) * op.target_rows(logits, labels)
+                    picked = reshaped(both.sum(-1), (labels.size,))
+                    weight = -1 / labels.size if op.reduction == "mean" else -1
+                    weights = _filled(picked.shape, weight, picked.dtype)
+                    return PickedLoss(op.reduction)(picked, weights, logits, labels)
+        return None
+
+    reason = "Written in simpler ops, they can share work with the steps around them."
+    return rewrite(computation, rule, "spell out", reason)
+
+
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    # `dot` clears its output first, which costs more than it saves on large ones.
+    return Dot()(a, b) if a.size // a.shape[-1] * (b.size // b.shape[0]) <= SMALL else a @ b
+
+
+def _sum_by_product(node: Tensor, op: Sum | Mean, x: Tensor) -> Tensor | None:
+    """BLAS multiplies by a vector of ones many times faster than NumPy reduces a short axis."""
+    axes, count = tuple(sorted(op.axes(x))), op.count(x)
+    if (
+        not _blas(x)
+        or not 1 < count <= LONGEST_SUM
+        or (x.op and x.op.is_view and x.op.name not in ("reshape", "bits"))
+    ):
+        return None
+    exact = isinstance(op, Mean) and math.log2(count).is_integer()  # then 1/count does not round
+    ones = _filled((count,), 1 / count if exact else 1, x.dtype)
+    if len(axes) == x.ndim:
+        total = Dot()(reshaped(x, (count,)), ones)
+    elif axes == tuple(range(len(axes))):
+        total = Dot()(ones, reshaped(x, (count, node.size)))
+    elif axes == tuple(range(x.ndim - len(axes), x.ndim)):
+        total = Dot()(reshaped(x, (node.size, count)), ones)
+    else:
+        return None
+    return reshaped(total if exact or isinstance(op, Sum) else total / count, node.shape)
+
+
+def _mask_by_product(x: Tensor, keep: Tensor) -> Tensor:
+    """ReLU's gradient, with no detour through booleans."""
+    unsigned = Bits(f"u{x.dtype.itemsize}")
+    return Bits(x.dtype.name)(unsigned(x) * IsNonzero()(unsigned(keep)))
+
+
+def _tiled(x: Tensor, shape: tuple[int, ...]) -> Tensor:
+    if x.shape == shape or not x.shape:
+        return x
+    return reshaped(x, ()) if x.size == 1 else Copy()(x.broadcast_to(shape))
+
+
+def choose_kernels(computation: Computation) -> Computation:
+    relus: set[Tensor] = set()
+
+    def rule(node: Tensor, uses: Uses) -> Tensor | None:
+        if not _blas(node):
+            return None
+        match node.op, node.inputs:
+            case MatMul(), (a, b) if b.ndim <= 2 and a.size:
+                return reshaped(_product(_rows(a) if a.ndim > 2 else a, b), node.shape)
+            case Sum() | Mean() as op, (x,):
+                return _sum_by_product(node, op, x)
+            case Relu(), (x,):  # `maximum` is vectorised only for two whole arrays
+                relus.add(result := al.maximum(x, _filled(x.shape, 0, x.dtype)))
+                return result
+            case Mask(), (x, Tensor(op=Greater(), inputs=(relu, zero))) if relu in relus:
+                if number(zero) == 0 and (x.shape, x.dtype) == (relu.shape, relu.dtype):
+                    return _mask_by_product(x, relu)
+            case Softmax() as op, (x,) if type(op) is Softmax and _is_last(op.axis, x):
+                classes = x.shape[-1]
+                # With a square of ones, each row's sum comes out already repeated along the row.
+                width = classes if classes <= FEW_CLASSES and x.size <= SMALL else 1
+                return reshaped(
+                    RowSoftmax()(_rows(x), _filled((classes, width), 1, x.dtype)), x.shape
+                )
+            case OneHot(), (labels,) if node.shape[-1] <= FEW_CLASSES:
+                return IdentityRows()(labels, Literal(np.eye(node.shape[-1], dtype=node.dtype)))
+            case Binary() as op, (a, b) if node.size <= SMALL and node.shape in (a.shape, b.shape):
+                if a.shape != b.shape and a.shape and b.shape and node.size > 1:
+                    # A ufunc that has to broadcast starts more slowly than a copy and a plain one.
+                    return op(_tiled(a, node.shape), _tiled(b, node.shape))
+        return None
+
+    reason = "Sums become products with ones, and other ops take the form that NumPy runs fastest."
+    return rewrite(computation, rule, "choose kernels", reason)

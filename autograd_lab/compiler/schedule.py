@@ -1,0 +1,293 @@
+"""A schedule is a computation as numbered, immutable data."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
+
+from autograd_lab.compiler.codegen import Code, generate
+from autograd_lab.compiler.computation import Computation, PassRecord
+from autograd_lab.compiler.memory import nbytes, plan_memory
+from autograd_lab.compiler.naming import label_tensors, name_tensors
+from autograd_lab.core.arrays import DType
+from autograd_lab.core.context import Line
+from autograd_lab.core.op import Op
+from autograd_lab.core.showable import Drawable, Showable
+from autograd_lab.core.tensor import Tensor
+from autograd_lab.ops.sparse import Densify
+
+if TYPE_CHECKING:
+    from autograd_lab.graph.graph import Graph
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """An array that steps read or write."""
+
+    name: str  # in the generated source
+    label: str | None  # the user's own name for it
+    shape: tuple[int, ...]
+    dtype: DType
+    # A source is an input, target, parameter, constant, state or coefficient. A computed value
+    # may be the loss or an output.
+    role: str | None
+    gradient_of: Value | None = field(repr=False)
+    saved: bool = field(repr=False)  # a forward value that a backward step reads
+    tensor: Tensor = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    number: int  # from 1
+    phase: str  # "forward", "backward" or "update"
+    op: str
+    inputs: tuple[Value, ...]
+    output: Value
+    guard: tuple[tuple[Value, bool], ...]  # it runs only if each predicate has this value
+    flops: int
+    buffer: str | None  # where it writes, or None for a view
+    in_place: bool
+    origin: int | None  # for a backward step, the number of its forward step, if that is left
+    node: int | None  # the id of the graph's node that it computes or differentiates
+    module: str
+    code: str  # its line of the generated source
+    operation: Op
+
+    @property
+    def line(self) -> Line | None:
+        """The user's line that it came from."""
+        return self.output.tensor.site.line
+
+    def __repr__(self) -> str:
+        call = f"{self.op}({', '.join(value.name for value in self.inputs)})"
+        return f"{self.number:>3} {self.phase:<8} {self.output.name} = {call}  {self.output.shape}"
+
+
+class ChainTerm(NamedTuple):
+    """One use of the chain rule: what a forward step passed back to one of its inputs."""
+
+    step: Step
+    position: int
+    upstream: Value  # the gradient of the step's output
+    term: Value
+    total: Value  # the input's gradient so far, which at a fork is a running sum
+
+
+class Lifetime(NamedTuple):
+    value: Value
+    buffer: int
+    first: int  # step numbers. `last` is past the end for a result.
+    last: int
+    nbytes: int
+
+
+@dataclass(frozen=True, repr=False)
+class MemoryPlan(Showable):
+    """Which value lives in which buffer, and for how long. Variables and feeds are not counted."""
+
+    buffer_sizes: tuple[int, ...]
+    lifetimes: tuple[Lifetime, ...]
+
+    @property
+    def peak_bytes(self) -> int:
+        return sum(self.buffer_sizes)
+
+    def __repr__(self) -> str:
+        values, buffers = len(self.lifetimes), len(self.buffer_sizes)
+        return f"MemoryPlan({values} values in {buffers} buffers, {self.peak_bytes:,} bytes)"
+
+
+class Source(str, Showable):
+    """Generated Python. It is a string that a notebook shows highlighted."""
+
+
+class Passes(tuple[PassRecord, ...], Showable):
+    def __repr__(self) -> str:
+        return "\n".join(f"{p.name}: {p.steps_before} → {p.steps_after} steps" for p in self)
+
+
+class Schedule(Sequence[Step], Drawable):
+    """The steps of one kind of call, for one set of sizes.
+
+    >>> x = al.input("x", (None, 3))
+    >>> al.Graph(al.exp(-x).named("y")).compile().schedule("predict", batch=2)
+    Schedule of predict for batch=2: 2 steps, 12 FLOPs, 24 bytes
+      1 forward  t1 = negative(x)  (2, 3)
+      2 forward  y = exp(t1)  (2, 3)
+    """
+
+    SHOWN = 200  # steps in the plain-text form
+
+    def __init__(
+        self,
+        computation: Computation,
+        kind: str,
+        sizes: Mapping[str, int],
+        optimized: bool,
+        graph: Graph | None,
+        labels: Mapping[Tensor, str] | None = None,
+    ) -> None:
+        self.computation, self.kind, self.sizes = computation, kind, dict(sizes)
+        self.optimized, self.graph = optimized, graph
+        self.passes = Passes(computation.passes)
+        self.nodes = computation.steps
+        self.packed_once = self._packed_once()
+        self.layout = plan_memory(computation, optimized, self.packed_once)
+        self.labels = label_tensors(computation, graph) | dict(labels or {})
+        self.names = name_tensors(computation, self.labels)
+
+    def _packed_once(self) -> set[Tensor]:
+        """Dense copies of sparse weights that this call does not change."""
+        changing = {v for target in self.computation.updates for v in target.variables}
+        packed, roots = set(), set(self.computation.roots)
+        for node in self.nodes:
+            if isinstance(node.op, Densify) and not node.guard and node not in roots:
+                source = node.inputs[0]
+                is_stored = hasattr(source, "variables") and source.variables[0] not in changing
+                if source.op is None and (is_stored or source.array is not None):
+                    packed.add(node)
+        return packed
+
+    @cached_property
+    def code(self) -> Code:
+        return generate(self)
+
+    @property
+    def source(self) -> Source:
+        """The NumPy source that runs, with a line for each step."""
+        return Source(self.code.text)
+
+    @property
+    def flops(self) -> int:
+        return sum(step.flops for step in self)
+
+    @property
+    def peak_bytes(self) -> int:
+        return sum(self.layout.buffer_sizes)
+
+    @cached_property
+    def values(self) -> dict[Tensor, Value]:
+        """The record of each tensor, sources included, in order."""
+        computation = self.computation
+        roles = {
+            t: key[0]
+            for key, t in computation.results.items()
+            if isinstance(key, tuple) and key[0] in ("loss", "output")
+        }
+        saved = {
+            x
+            for node in self.nodes
+            if node.site.phase == "backward" and not node.op.name.endswith("_like")
+            for x in node.inputs
+        }  # type: ignore[union-attr]
+        gradient_of = computation.gradient_of
+        values: dict[Tensor, Value] = {}
+        # Sources first: a gradient's record points to that of the tensor that it belongs to.
+        for t in sorted(computation.order, key=lambda t: t.op is not None):
+            of = values.get(gradient_of[t]) if t in gradient_of and t.op else None
+            is_saved = t in saved and t.site.phase == "forward" and t.role != "constant"
+            role = t.role or roles.get(t)
+            values[t] = Value(
+                self.names[t], self.labels.get(t), t.shape, t.dtype, role, of, is_saved, t
+            )
+        return values
+
+    @property
+    def sources(self) -> list[Value]:
+        """What the steps start from: feeds, variables, literals and coefficients."""
+        return [value for tensor, value in self.values.items() if tensor.op is None]
+
+    @property
+    def updates(self) -> dict[str, Value]:
+        """The new value of each variable that changes, by the variable's name in the source."""
+        return {self.names[old]: self.values[new] for old, new in self.computation.updates.items()}
+
+    def watched(self, key: Hashable) -> Value | None:
+        """The value that a watched tensor became, or None if the passes removed it."""
+        tensor = self.computation.watched.get(key)
+        return None if tensor is None else self.values.get(tensor)
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        numbers: dict[Any, int] = {node: number for number, node in enumerate(self.nodes, 1)}
+        values, watched, places = self.values, self.computation.watched, self.layout.places
+        steps = []
+        for node, number in numbers.items():
+            op, site, buffer = node.op, node.site, None
+            if node in places:
+                home = places[node].buffer
+                buffer = f"buffer {home}" if isinstance(home, int) else f"next {self.names[home]}"
+            guard = sorted(node.guard, key=lambda pair: (pair[0].serial, pair[1]))
+            record = (
+                self.graph.nodes.get(site.node) if self.graph and site.node is not None else None
+            )
+            steps.append(
+                Step(
+                    number=number,
+                    phase=site.phase,
+                    op=op.name,
+                    inputs=tuple(values[x] for x in node.inputs),
+                    output=values[node],
+                    guard=tuple((values[predicate], side) for predicate, side in guard),
+                    flops=op.flops(node, *node.inputs),
+                    buffer=buffer,
+                    in_place=node in self.layout.in_place,
+                    origin=numbers.get(watched.get(site.origin)),
+                    node=site.node,
+                    module=record.module if record else "",
+                    code=self.code.statements[number - 1],
+                    operation=op,
+                )
+            )
+        return tuple(steps)
+
+    @cached_property
+    def terms(self) -> list[ChainTerm]:
+        """Every use of the chain rule whose parts are still in the schedule, in order."""
+        step_of = {step.output: step for step in self}
+        terms = []
+        for term in self.computation.terms:
+            node, upstream, part, total = map(self.watched, (term.node, *term[2:]))
+            if node in step_of and upstream and part and total:
+                if step_of[node].operation is term.node.op:
+                    terms.append(ChainTerm(step_of[node], term.position, upstream, part, total))
+        return terms
+
+    @cached_property
+    def memory_plan(self) -> MemoryPlan:
+        layout, lifetimes = self.layout, []
+        for number, node in enumerate(self.nodes, 1):
+            if node in layout.places and isinstance(buffer := layout.places[node].buffer, int):
+                last = layout.last_use[node] + 1
+                lifetimes.append(Lifetime(self.values[node], buffer, number, last, nbytes(node)))
+        return MemoryPlan(tuple(layout.buffer_sizes), tuple(lifetimes))
+
+    def describe(self, number: int) -> str:
+        """How error messages refer to a step, with the user's op where the step is a part of it."""
+        step = self[number - 1]
+        record = self.graph.nodes.get(step.node) if self.graph and step.node is not None else None
+        origin = step.output.tensor.site.origin
+        whole = (
+            record.op if record else origin.op.name if origin is not None and origin.op else step.op
+        )
+        what = step.op if whole == step.op else f"{step.op}, for {whole}"
+        return f"{step.phase} step {number} ({what})"
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    @overload
+    def __getitem__(self, index: int) -> Step: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Step]: ...
+    def __getitem__(self, index: int | slice) -> Step | Sequence[Step]:
+        return self.steps[index]
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{name}={size}" for name, size in self.sizes.items())
+        title = f"Schedule of {self.kind}{f' for {sizes}' if sizes else ''}"
+        totals = f"{len(self)} steps, {self.flops:,} FLOPs, {self.peak_bytes:,} bytes"
+        more = [f"    and {len(self) - self.SHOWN:,} more"] * (len(self) > self.SHOWN)
+        return "\n".join([f"{title}: {totals}", *map(repr, self[: self.SHOWN]), *more])

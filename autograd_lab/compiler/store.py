@@ -1,0 +1,77 @@
+"""Holds the variables that a program changes, so that a step happens whole or not at all.
+
+There are two copies. A step reads one and writes the other, and only then do they swap roles.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from autograd_lab.core.arrays import Array, DType
+from autograd_lab.core.leaves import Variable, changes
+
+# Programs share variables and reuse their buffers, so one runs at a time.
+LOCK = threading.RLock()
+ALIGNMENT = 64  # bytes: a cache line, and the widest vector
+
+
+def aligned_bytes(size: int) -> Array:
+    memory = np.empty(size + ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % ALIGNMENT
+    return memory[start : start + size]
+
+
+class Store:
+    def __init__(self, variables: Sequence[Variable], counters: Sequence[Variable]) -> None:
+        self.variables, self.counters = list(variables), list(counters)
+        self.commits = 0  # its parity says which copy is current
+        self.offsets: dict[Variable, int] = {}
+        lengths: dict[DType, int] = defaultdict(int)
+        for variable in variables:
+            self.offsets[variable] = lengths[variable.dtype]
+            lengths[variable.dtype] += variable.size
+        self.copies = [
+            {dtype: aligned_bytes(n * dtype.itemsize).view(dtype) for dtype, n in lengths.items()}
+            for _ in range(2)
+        ]
+        self.counted_from: dict[Variable, int] = {}  # a counter is this plus the commits
+        self.read_at: dict[Variable, int] = {}
+
+    def memory(self, copy: int, first: Variable, shape: tuple[int, ...]) -> Array:
+        """The memory of a variable, or of a run of them that starts with `first`."""
+        start = self.offsets[first]
+        return self.copies[copy][first.dtype][start : start + int(np.prod(shape))].reshape(shape)
+
+    def adopt(self) -> None:
+        """Take in every variable that was set by hand, or trained elsewhere, since last time."""
+        for variable in (*self.variables, *self.counters):
+            if variable.home is self:
+                continue
+            array = variable.value
+            if variable in self.offsets:
+                self.memory(self.commits & 1, variable, variable.shape)[...] = array
+            else:
+                self.counted_from[variable] = int(array) - self.commits
+            variable.replace(array)
+            variable.home, self.read_at[variable] = self, self.commits
+
+    def read(self, variable: Variable) -> Array:
+        """The variable's numbers, copied, since this memory will be written again."""
+        with LOCK:
+            if variable.home is self and self.read_at[variable] != self.commits:
+                if variable in self.offsets:
+                    variable._array = self.memory(self.commits & 1, variable, variable.shape).copy()
+                else:
+                    variable._array = np.array(self.counted_from[variable] + self.commits)
+                self.read_at[variable] = self.commits
+            assert variable._array is not None
+            return variable._array
+
+    def release(self, variable: Variable, array: Array) -> None:
+        with LOCK:  # not in the middle of another thread's step
+            variable._array, variable.home = array, None
+            changes.note()

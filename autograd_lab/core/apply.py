@@ -1,0 +1,116 @@
+"""Applies an op: check the shapes, compute if there are values, and record the node."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import autograd_lab as al
+from autograd_lab.core.context import Setting, context, user_site
+from autograd_lab.core.dims import Shape
+from autograd_lab.core.leaves import Variable, no_value_to_take
+from autograd_lab.core.op import Composite, Op
+from autograd_lab.core.promotion import cast_all, to_tensors
+from autograd_lab.core.tensor import Tensor, serials
+from autograd_lab.errors import ShapeError
+
+
+def apply(op: Op, operands: Sequence[Any]) -> Tensor:
+    given, dtype = to_tensors(op, operands)
+    if context.branches:
+        given = context.branches[-1].admit(op, given)
+    if dtype is None:
+        return make_node(op, tuple(given))
+    node = make_node(op, tuple(cast_all(op, given, dtype)))
+    if context.recording:
+        node.call = (op, tuple(given))  # the casts are ours: a graph shows only the user's call
+    return node
+
+
+def apply_composite(op: Composite, operands: Sequence[Any]) -> Tensor:
+    given, dtype = to_tensors(op, operands)
+    if context.branches:
+        given = context.branches[-1].admit(op, given)
+    start = next(serials)
+    try:
+        with Setting(site=context.site or user_site()):
+            node = op.expand(*(given if dtype is None else cast_all(op, given, dtype)))
+            if node.serial < start:  # it handed back an input, which must keep its own history
+                node = al.ops.shapes.Identity()(node)
+    except ShapeError as error:
+        raise _blaming(op, given, error) from None
+    if context.recording:
+        node.call = (op, tuple(given))
+    return node
+
+
+@np.errstate(all="ignore")  # a NaN is a value like any other, and a trace says where it arose
+def make_node(op: Op, inputs: tuple[Tensor, ...]) -> Tensor:
+    arrays = []
+    computable = op.can_evaluate and not context.lazy
+    dead = guarded = needs_gradient = False
+    for operand in inputs:
+        arrays.append(array := operand.array)
+        if operand.dead:
+            dead = True
+        elif array is None:
+            computable = False
+        if operand.guard:
+            guarded = True
+        if operand._requires_grad:
+            needs_gradient = True
+    if dead and op.tolerates_dead:
+        dead = al.ops.control.is_untaken(op.infer_guard(*inputs))
+
+    node: Tensor
+    try:
+        if computable and not dead and (array := op.evaluate(inputs, arrays)) is not None:
+            if not context.recording:
+                return Variable(array.shape, array.dtype, array)
+            node = Tensor(array.shape, array.dtype, array)
+            node.seen = arrays
+        else:
+            dead = dead or computable
+            if dead and (op.runs_to_infer or not all(operand.measured for operand in inputs)):
+                node = Unmeasured(op, inputs)
+            else:
+                node = Tensor(op.infer_shape(*inputs), op.infer_dtype(*inputs))
+                if not context.recording and not dead:
+                    raise no_value_to_take()
+            node.dead = dead
+    except ShapeError as error:
+        raise _blaming(op, inputs, error) from None
+
+    node.op, node.inputs, node.site = op, inputs, context.site or user_site()
+    if needs_gradient and op.differentiable and not op.blocks_gradient and node.dtype.kind == "f":
+        node._requires_grad = True
+    if guarded or op.name == "switch":
+        node.guard = op.infer_guard(*inputs)
+    return node
+
+
+class Unmeasured(Tensor):
+    """A dead tensor whose shape only a custom op's code could tell.
+
+    That code must not run on a branch that was not taken, so the shape waits until it is read.
+    """
+
+    measured = False
+
+    def __init__(self, op: Op, inputs: tuple[Tensor, ...]) -> None:
+        self.dtype, self.array, self.serial = op.infer_dtype(*inputs), None, next(serials)
+
+    @functools.cached_property
+    def shape(self) -> Shape:  # type: ignore[override]
+        for node in al.core.backprop.topological_order([self], lambda node: not node.measured):
+            assert node.op is not None
+            vars(node).update(shape=node.op.infer_shape(*node.inputs), measured=True)
+        return self.shape
+
+
+def _blaming(op: Op, inputs: Sequence[Tensor | None], error: ShapeError) -> ShapeError:
+    operands = ", ".join(operand.describe() for operand in inputs if operand is not None)
+    return type(error)(error.reason, call=f"{op.name}({operands})")

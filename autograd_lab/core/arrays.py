@@ -1,0 +1,101 @@
+"""Turns what users bring (numbers, lists, arrays, pandas objects) into numeric arrays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autograd_lab.errors import GraphError, MissingValueError, ShapeError
+
+Array = NDArray[Any]
+DType = np.dtype[Any]
+
+BOOL, INT64, FLOAT64 = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
+
+
+def as_dtype(dtype: Any) -> DType:
+    result: DType = INT64 if dtype is int else np.dtype(dtype)
+    if result.kind not in "biuf":
+        raise ShapeError(f"tensors hold floats, integers or booleans, not {result}")
+    return result.newbyteorder("=") if not result.isnative else result
+
+
+def as_array(data: Any) -> Array:
+    """A numeric array that may share memory with `data`."""
+    if type(data) is np.ndarray and data.dtype.kind in "biuf" and data.dtype.isnative:
+        return data
+    if hasattr(data, "columns") and hasattr(data, "isna"):
+        columns = [_column(column) for _, column in data.items()]
+        return np.stack(columns, axis=1) if columns else np.empty(data.shape)
+    if hasattr(data, "isna"):
+        return _column(data)
+    if hasattr(data, "toarray"):
+        raise ShapeError("tensors are dense: call .toarray() first, or see al.sparse_linear")
+    if hasattr(data, "mask") and np.ma.is_masked(data):
+        raise MissingValueError("the masked array has missing values: fill or drop them first")
+    if holds_tensors_with_history(data):
+        raise GraphError(
+            "copying tensors that need gradients would cut them off from the graph. "
+            "Join several with al.stack([...]), or take a snapshot with .detach()."
+        )
+    return _numeric(data, "the data")
+
+
+def holds_tensors_with_history(data: Any) -> bool:
+    if isinstance(data, (list, tuple)):
+        return any(
+            holds_tensors_with_history(part) for part in data if type(part) not in (float, int)
+        )
+    return hasattr(data, "serial") and bool(data.requires_grad)
+
+
+def _column(column: Any) -> Array:
+    what = "the data" if getattr(column, "name", None) is None else f"column {column.name!r}"
+    missing = np.flatnonzero(column.isna())
+    if missing.size:
+        raise MissingValueError(
+            f"{what} has {missing.size} missing value(s), the first at row {missing[0]}. "
+            "Drop them with .dropna() or fill them with .fillna()."
+        )
+    return _numeric(column.to_numpy(), what)
+
+
+def _numeric(data: Any, what: str) -> Array:
+    try:
+        array = np.asarray(data)
+        if array.dtype == object:  # often plain numbers that pandas has boxed
+            array = np.array(array.tolist())
+    except GraphError:
+        raise
+    except ValueError as error:
+        raise ShapeError(f"{what} has rows of different lengths") from error
+    if array.dtype.kind in "biuf":
+        return array.astype(as_dtype(array.dtype), copy=False)
+    items = np.asarray(data, dtype=object).flat
+    culprit = next((item for item in items if not isinstance(item, (int, float))), array.dtype)
+    if culprit is None:
+        raise MissingValueError(f"{what} holds None where a number should be")
+    if isinstance(culprit, str):
+        raise ShapeError(
+            f"{what} holds text ({culprit[:40]!r}). Encode it as numbers first, for example "
+            "with pandas.get_dummies for features or pandas.factorize for labels."
+        )
+    raise ShapeError(f"{what} must hold real numbers, but holds {culprit!r}")
+
+
+@np.errstate(all="ignore")
+def cast_exactly(array: Array, dtype: DType, what: str) -> Array:
+    """Floats may round, but a cast to integers or booleans must not change any value."""
+    result = array.astype(dtype, order="C", copy=False)
+    if dtype.kind != "f" and array.dtype != dtype and (changed := result != array).any():
+        value = array[changed].flat[0]
+        error = MissingValueError if np.isnan(value) else ShapeError
+        raise error(f"{what} holds {dtype} values, so it cannot take {value}")
+    return result
+
+
+def read_only(array: Array) -> Array:
+    array.setflags(write=False)
+    return array

@@ -1,0 +1,100 @@
+"""Calls one op's gradient rule, and does the chores that all rules share."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator, Sequence
+
+import autograd_lab as al
+from autograd_lab.core.context import Site, context
+from autograd_lab.core.dims import broadcast, same_shape
+from autograd_lab.core.promotion import cast
+from autograd_lab.core.tensor import Tensor
+from autograd_lab.errors import GraphError, ShapeError
+
+
+class on_behalf_of:
+    """Marks the tensors made in a `with` block as the backward steps of `node`."""
+
+    def __init__(self, node: Tensor) -> None:
+        code, offset, modules, _, _, graph_node = node.site
+        self.site = Site(code, offset, modules, "backward", node, graph_node)
+
+    def __enter__(self) -> None:
+        self.outer, context.site = context.site, self.site
+
+    def __exit__(self, *_: object) -> None:
+        context.site = self.outer
+
+
+def chain_rule(
+    node: Tensor, grad: Tensor, wanted: Container[Tensor]
+) -> Iterator[tuple[int, Tensor]]:
+    """For each wanted input of `node`: its position, and its share of the gradient."""
+    op = node.op
+    positions = [position for position, operand in enumerate(node.inputs) if operand in wanted]
+    if op is None or not positions or op.blocks_gradient or not op.differentiable:
+        return
+    if not hasattr(op, "backward"):
+        raise GraphError(f"{op.name} has no gradient rule: give it backward(grad, output, *inputs)")
+    terms = op.backward(grad, node, *inputs_as_seen(node))
+    if not isinstance(terms, (tuple, list)):
+        terms = (terms,)  # type: ignore[assignment]
+    assert isinstance(terms, (tuple, list))
+    if len(terms) != len(node.inputs):
+        raise GraphError(
+            f"the backward of {op.name} must return one gradient per input: "
+            f"it has {len(node.inputs)} input(s), but returned {len(terms)}"
+        )
+    for position in positions:
+        term = terms[position]
+        if callable(term):
+            term = term()
+        if term is not None:
+            yield position, _fitted(term, node, position)
+
+
+def inputs_as_seen(node: Tensor) -> Sequence[Tensor]:
+    """The inputs with the values that the op saw, though a leaf may have been updated since."""
+    inputs = list(node.inputs)
+    for position, array in enumerate(node.seen):
+        leaf = inputs[position]
+        if leaf.array is not array and array is not None:
+            inputs[position] = then = Tensor(array.shape, array.dtype, array)
+            then.op, then.inputs, then.seen = al.ops.shapes.Identity(), (leaf,), (array,)
+            then._requires_grad = leaf._requires_grad
+    return inputs
+
+
+def _fitted(term: Tensor, node: Tensor, position: int) -> Tensor:
+    """Give a term the shape, dtype and branch of the input that it belongs to."""
+    assert node.op is not None
+    operand = node.inputs[position]
+    if not isinstance(term, Tensor):
+        raise GraphError(
+            f"the backward of {node.op.name} returned {type(term).__name__} for input {position}. "
+            "An al.Op's rule is written in ops and returns tensors. For arrays, see al.custom_op."
+        )
+    if term.shape != operand.shape:
+        if not _was_broadcast(operand, term, node):
+            raise ShapeError(
+                f"the backward of {node.op.name} returned shape {term.shape} for input {position}, "
+                f"{operand.describe()}. A gradient has the shape of its input."
+            )
+        # Broadcasting used each element many times, so their gradients add up.
+        term = al.ops.reductions.SumTo(operand.shape)(term)
+    if term.dtype != operand.dtype:
+        term = cast(term, operand.dtype)
+    if term.guard != operand.guard and context.recording:
+        term = al.ops.control.move_to_branch(term, operand)
+    return term
+
+
+def _was_broadcast(operand: Tensor, term: Tensor, node: Tensor) -> bool:
+    """Whether `term` is the input's shape, stretched only in ways that the op itself did."""
+    assert node.op is not None
+    try:
+        stretched = same_shape(broadcast(operand.shape, term.shape), term.shape)
+    except ShapeError:
+        return False
+    built_in = type(node.op).__module__.startswith("autograd_lab.")
+    return stretched and (built_in or same_shape(term.shape, node.shape))

@@ -1,0 +1,100 @@
+"""What surrounds an op when it is applied. Each thread has its own surroundings."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+import threading
+from contextlib import ContextDecorator
+from types import CodeType, FrameType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from autograd_lab.core.tensor import Tensor
+
+PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class Line(NamedTuple):
+    """A line of the user's code."""
+
+    file: str
+    number: int
+    text: str
+
+
+class Site(NamedTuple):
+    """Where a tensor was made, and on whose behalf."""
+
+    code: CodeType | None = None
+    offset: int = 0  # into the bytecode: cheap to note, and turned into a line only on demand
+    modules: tuple[Any, ...] = ()  # the modules being called, outermost first
+    phase: str = "forward"  # or "backward", or "update"
+    origin: Tensor | None = None  # for a backward tensor, the forward tensor it came from
+    node: int | None = None  # in a compiled program, the id of the graph's node
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Site, (None, 0, (), self.phase)  # code objects cannot be pickled
+
+    @property
+    def line(self) -> Line | None:
+        if self.code is None:
+            return None
+        file = self.code.co_filename
+        number = next(n for _, end, n in self.code.co_lines() if self.offset < end) or 0
+        return Line(file, number, linecache.getline(file, number).strip())
+
+
+class Context(threading.local):
+    def __init__(self) -> None:
+        self.recording = True  # False inside `no_grad`
+        self.lazy = False  # True while compiling: ops infer shapes and compute nothing
+        self.training: bool | None = None  # the mode of the call being compiled
+        self.site: Site | None = None  # set while the engine applies ops on the user's behalf
+        self.modules: tuple[Any, ...] = ()
+        self.branches: tuple[Any, ...] = ()  # the enclosing branches of `cond`, outermost first
+        self.transforming = False  # True inside a function given to `grad` and its relatives
+
+
+context = Context()
+
+
+class Setting(ContextDecorator):
+    """Changes some of the context for the length of a `with` block."""
+
+    def __init__(self, **values: object) -> None:
+        self.values = values
+        self.previous: list[dict[str, object]] = []
+
+    def _recreate_cm(self) -> Setting:
+        return Setting(**self.values)  # a decorated function may run in two threads at once
+
+    def __enter__(self) -> None:
+        self.previous.append({name: getattr(context, name) for name in self.values})
+        vars(context).update(self.values)
+
+    def __exit__(self, *_: object) -> None:
+        vars(context).update(self.previous.pop())
+
+
+def no_grad() -> Setting:
+    """Inside this block, results are snapshots with no history. It also decorates functions.
+
+    >>> w = al.parameter([1.0, 2.0])
+    >>> with al.no_grad():
+    ...     w -= 0.5
+    >>> w.value
+    array([0.5, 1.5])
+    """
+    return Setting(recording=False)
+
+
+def user_site() -> Site:
+    """The innermost line on the call stack that is not ours."""
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
+        frame = frame.f_back
+    if frame is None:
+        return Site(modules=context.modules)
+    return Site(frame.f_code, frame.f_lasti, context.modules)

@@ -1,0 +1,158 @@
+"""The two ways to ask for gradients: `tensor.backward()` and `al.gradients`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any, overload
+
+import numpy as np
+
+import autograd_lab as al
+from autograd_lab.core.backprop import Term, backpropagate, topological_order
+from autograd_lab.core.chain_rule import on_behalf_of
+from autograd_lab.core.context import Setting, context
+from autograd_lab.core.dims import same_shape
+from autograd_lab.core.promotion import as_tensor, cast
+from autograd_lab.core.tensor import Tensor
+from autograd_lab.errors import GraphError, ShapeError
+
+
+def backward(output: Tensor, grad: Any) -> None:
+    output.value  # noqa: B018 - raises, with the reason, if there is none
+    if not output.requires_grad:
+        raise nothing_to_differentiate(output)
+    order = topological_order([output], lambda node: node._requires_grad)
+    with Setting(recording=False, branches=()):
+        live = [node for node in order if not node.dead]
+        found = backpropagate(output, seed_for(output, grad), live)
+    for node in order:
+        if node.dead:
+            continue
+        # What only an untaken branch uses had no effect, so its gradient is zero.
+        gradient = found[node].array if node in found else np.zeros(node.shape, node.dtype)
+        assert gradient is not None
+        if node.op is None and node._grad is not None:
+            node._grad, node._grad_is_shared = np.asarray(node._grad + gradient), False
+        else:
+            node._grad, node._grad_is_shared = gradient, True
+
+
+@overload
+def gradients(y: Tensor, xs: Tensor, grad: Any = None) -> Tensor: ...
+@overload
+def gradients(y: Tensor, xs: Sequence[Tensor], grad: Any = None) -> list[Tensor]: ...
+def gradients(y: Tensor, xs: Tensor | Sequence[Tensor], grad: Any = None) -> Tensor | list[Tensor]:
+    """The gradients of `y` as tensors, which can be differentiated again. `.grad` is left alone.
+
+    A non-scalar `y` needs `grad`, the gradient that arrives at it.
+
+    >>> x = al.tensor(2.0)
+    >>> (slope,) = al.gradients(x**3, [x])
+    >>> (curvature,) = al.gradients(slope, [x])
+    >>> float(slope), float(curvature)
+    (12.0, 12.0)
+    """
+    if isinstance(xs, Tensor):
+        return gradients(y, [xs], grad)[0]
+    return gradients_of(y, list(xs), grad, unused_is_zero=False)
+
+
+def gradients_of(y: Tensor, xs: list[Tensor], grad: Any, unused_is_zero: bool) -> list[Tensor]:
+    for tensor in (y, *xs):
+        if not isinstance(tensor, Tensor):
+            raise GraphError(f"gradients are taken of tensors, not of {type(tensor).__name__}")
+        if tensor.dtype.kind != "f":
+            raise GraphError(f"{tensor.describe()} holds {tensor.dtype}, so it has no gradient")
+    found = sweep(y, xs, grad)
+    results = []
+    for x in xs:
+        if x not in found:
+            _check_zero_is_meant(y, x, unused_is_zero)
+        with on_behalf_of(x):
+            results.append(found[x] if x in found else al.zeros_like(x))
+    return results
+
+
+def sweep(
+    y: Tensor, xs: Collection[Tensor], grad: Any = None, log: list[Term] | None = None
+) -> dict[Tensor, Tensor]:
+    """Backpropagate along the paths from `xs` to `y`, and nowhere else."""
+    oldest = min((x.serial for x in xs), default=y.serial)
+    on_path = set(xs)
+    order = []
+    for node in topological_order([y], lambda node: node.serial >= oldest):
+        if node in on_path or (passes_gradient(node) and not on_path.isdisjoint(node.inputs)):
+            on_path.add(node)
+            order.append(node)
+    return backpropagate(y, seed_for(y, grad), order, log)
+
+
+def passes_gradient(node: Tensor) -> bool:
+    op = node.op
+    return bool(op and op.differentiable and not op.blocks_gradient and node.dtype.kind == "f")
+
+
+def seed_for(output: Tensor, grad: Any) -> Tensor:
+    if grad is None and output.size != 1:
+        raise ShapeError(
+            f"{output.describe()} is not a scalar, so it has no single gradient. Reduce it with "
+            ".sum() or .mean(), or pass `grad`, the gradient that arrives at it."
+        )
+    with on_behalf_of(output):
+        if grad is None:
+            return al.ones_like(output)
+        seed = cast(as_tensor(grad), output.dtype)
+        if not same_shape(seed.shape, output.shape):
+            raise ShapeError(f"`grad` has shape {seed.shape}, but belongs to {output.describe()}")
+        seed = al.ops.shapes.Identity()(seed)
+        return al.ops.control.route(seed, output.guard) if context.recording else seed
+
+
+def _check_zero_is_meant(y: Tensor, x: Tensor, unused_is_zero: bool) -> None:
+    order = topological_order([y])
+    if any(node.site.phase == "backward" for node in order):
+        return  # the derivative of a constant or of a step is zero, as that of 3x or relu shows
+    if x in set(order):
+        if blocker := _blocker(order, {x}):
+            raise no_gradient_through(blocker)
+    elif not unused_is_zero:
+        raise GraphError(
+            f"{y.describe()} does not depend on {x.describe()}. "
+            "Was it computed under no_grad, from .value, or from another tensor of that name?"
+        )
+
+
+def _blocker(order: list[Tensor], sources: set[Tensor]) -> Tensor | None:
+    """The first node after `sources` that has no gradient, unless stop_gradient was asked for."""
+    reached, blockers = set(sources), {}
+    for node in order:
+        if node.op is None or node.op.blocks_gradient:
+            continue
+        if not reached.isdisjoint(node.inputs):
+            if passes_gradient(node):
+                reached.add(node)
+            else:
+                blockers[node] = node
+        for operand in node.inputs:
+            if operand in blockers:
+                blockers.setdefault(node, blockers[operand])
+    return blockers.get(order[-1])
+
+
+def no_gradient_through(node: Tensor) -> GraphError:
+    assert node.op is not None
+    return GraphError(
+        f"no gradient passes through {node.op.name}: its output, {node.describe()}, moves in "
+        "jumps. Use a smooth op in its place, such as softmax for argmax or sigmoid for `>`."
+    )
+
+
+def nothing_to_differentiate(output: Tensor, sources: Collection[Tensor] = ()) -> GraphError:
+    order = topological_order([output])
+    trainable = {node for node in order if node._requires_grad}
+    if blocker := _blocker(order, trainable | set(sources)):
+        return no_gradient_through(blocker)
+    return GraphError(
+        f"nothing that {output.describe()} depends on needs a gradient. Make the leaves with "
+        "al.parameter or requires_grad=True, and compute outside no_grad and stop_gradient."
+    )

@@ -1,0 +1,212 @@
+"""Sizes that are not known until data is fed, such as the batch size."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from autograd_lab.errors import GraphError, ShapeError, UnknownSizeError
+
+Shape = tuple[Any, ...]  # each entry is an int or a Dim
+NUMBERS = (int, float, np.integer, np.floating)
+
+
+class Formula(NamedTuple):
+    """A size that is no plain product. It can be evaluated later, but not compared now."""
+
+    text: str
+    function: Callable[..., Any]
+    operands: tuple[Any, ...]
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _formula(sign: str, function: Callable[..., Any], flip: bool = False) -> Callable[..., Any]:
+    def method(self: Dim, other: Any) -> Any:
+        if not isinstance(other, (Dim, *NUMBERS)):
+            return NotImplemented
+        left, right = (other, self) if flip else (self, other)
+        return Dim((Formula(f"({left} {sign} {right})", function, (left, right)),))
+
+    return method
+
+
+class Dim:
+    """A whole number times a product of named sizes.
+
+    >>> batch, time, _ = al.input("x", (None, "time", 8)).shape
+    >>> 2 * batch * time // batch
+    2*time
+    """
+
+    __array_ufunc__ = None  # so that NumPy scalars leave arithmetic to us
+
+    def __init__(self, factors: Iterable[str | Formula], multiple: int = 1) -> None:
+        self.factors = tuple(sorted(factors, key=str))
+        self.multiple = multiple
+
+    @property
+    def is_product(self) -> bool:
+        return all(isinstance(factor, str) for factor in self.factors)
+
+    def evaluate(self, sizes: Mapping[str, int]) -> Any:
+        result = self.multiple
+        for factor in self.factors:
+            if isinstance(factor, Formula):
+                result *= factor.function(*substitute(factor.operands, sizes))
+            elif factor in sizes:
+                result *= sizes[factor]
+            else:
+                raise GraphError(f"the size {factor!r} is set by no feed that this call uses")
+        return result
+
+    def __mul__(self, other: Any) -> Any:
+        if isinstance(other, Dim):
+            return Dim(self.factors + other.factors, self.multiple * other.multiple)
+        if isinstance(other, (int, np.integer)):
+            return Dim(self.factors, self.multiple * int(other)) if other else 0
+        return _formula("*", operator.mul)(self, other)
+
+    def __floordiv__(self, other: Any) -> Any:
+        divisor = Dim((), other) if isinstance(other, int) else other
+        if isinstance(divisor, Dim) and self.multiple % divisor.multiple == 0:
+            mine, theirs = Counter(self.factors), Counter(divisor.factors)
+            if theirs <= mine:
+                rest, multiple = mine - theirs, self.multiple // divisor.multiple
+                return Dim(rest.elements(), multiple) if rest else multiple
+        return _formula("//", operator.floordiv)(self, other)
+
+    def __add__(self, other: Any) -> Any:
+        if isinstance(other, Dim) and other.factors == self.factors:
+            return Dim(self.factors) * (self.multiple + other.multiple)
+        if isinstance(other, int) and other == 0:
+            return self
+        return _formula("+", operator.add)(self, other)
+
+    def __neg__(self) -> Dim:
+        return Dim(self.factors, -self.multiple)
+
+    __rmul__ = __mul__
+    __radd__ = __add__
+    __sub__ = _formula("-", operator.sub)
+    __rsub__ = _formula("-", operator.sub, flip=True)
+    __truediv__ = _formula("/", np.divide)
+    __rtruediv__ = _formula("/", np.divide, flip=True)
+    __rfloordiv__ = _formula("//", operator.floordiv, flip=True)
+    __pow__ = _formula("**", operator.pow)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Dim):
+            return (self.factors, self.multiple) == (other.factors, other.multiple)
+        # A placeholder's shape equals the tuple that declared it.
+        return (other is None or isinstance(other, str)) and repr(self) == (other or "batch")
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+    def __repr__(self) -> str:
+        multiple = [] if self.multiple == 1 else [self.multiple]
+        return "*".join(str(part) for part in [*multiple, *self.factors])
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise UnknownSizeError(
+            f"the size {self} is not known until data is fed, so Python cannot count with it. "
+            "Use it in tensor arithmetic or in reshape, or give the placeholder a fixed size."
+        )
+
+    __int__ = __index__ = __float__ = __bool__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+
+
+def as_shape(shape: Any) -> Shape:
+    """Read a shape as users write it: a size or a sequence, with names and None for the unknown."""
+    entries = shape if isinstance(shape, (tuple, list, np.ndarray)) else (shape,)
+    return tuple(_as_size(entry) for entry in entries)
+
+
+def _as_size(entry: Any) -> Any:
+    if entry is None or isinstance(entry, str):
+        return Dim([entry or "batch"])
+    if isinstance(entry, (int, np.integer)):
+        return int(entry)
+    if isinstance(entry, Dim):
+        return entry
+    raise ShapeError(f"a size is a whole number, a name or None, not {entry!r}")
+
+
+def substitute(thing: Any, sizes: Mapping[str, int]) -> Any:
+    """Replace every Dim in a size, a shape or an index by its number."""
+    if isinstance(thing, Dim):
+        return thing.evaluate(sizes)
+    if type(thing) is tuple:
+        return tuple(substitute(part, sizes) for part in thing)
+    if isinstance(thing, slice):
+        return slice(*substitute((thing.start, thing.stop, thing.step), sizes))
+    return thing
+
+
+def is_known(thing: Any) -> bool:
+    """Whether a size, a shape or an index is free of Dims."""
+    if isinstance(thing, slice):
+        return is_known((thing.start, thing.stop, thing.step))
+    if type(thing) is tuple:
+        return all(map(is_known, thing))
+    return not isinstance(thing, Dim)
+
+
+def is_formula(size: Any) -> bool:
+    return isinstance(size, Dim) and not size.is_product
+
+
+def may_equal(a: Any, b: Any) -> bool:
+    """Formulas get the benefit of the doubt: shapes are checked again when data is fed."""
+    return bool(a == b) or is_formula(a) or is_formula(b)
+
+
+def same_shape(a: Shape, b: Shape) -> bool:
+    return a == b or (len(a) == len(b) and all(map(may_equal, a, b)))
+
+
+def size_of(shape: Iterable[Any]) -> Any:
+    return math.prod(shape)
+
+
+def broadcast(*shapes: Shape) -> Shape:
+    """NumPy's broadcasting rule: align at the right, and stretch sizes of 1."""
+    rank = max(map(len, shapes))
+    result: list[Any] = [1] * rank
+    for shape in shapes:
+        for axis, size in enumerate(shape, rank - len(shape)):
+            if size == 1 or size == result[axis]:
+                continue
+            if result[axis] == 1 or is_formula(result[axis]):
+                result[axis] = size
+            elif not is_formula(size):
+                raise ShapeError(
+                    f"sizes {result[axis]} and {size} meet on axis {axis - rank}. Broadcasting "
+                    "aligns shapes at the right, and each pair of sizes must be equal or hold a 1."
+                )
+    return tuple(result)
+
+
+def normalize_axis(axis: Any, rank: int) -> int:
+    if not isinstance(axis, (int, np.integer)) or not -rank <= axis < rank:
+        raise ShapeError(f"there is no axis {axis!r} in {rank} dimension(s)")
+    return int(axis) % rank
+
+
+def normalize_axes(axis: Any, rank: int) -> tuple[int, ...]:
+    """None, one axis or several, as a tuple of axes counted from the left."""
+    if axis is None:
+        return tuple(range(rank))
+    if not isinstance(axis, (tuple, list)):
+        return (normalize_axis(axis, rank),)
+    axes = tuple(normalize_axis(one, rank) for one in axis)
+    if len(set(axes)) < len(axes):
+        raise ShapeError(f"an axis is repeated in {tuple(axis)}")
+    return axes

@@ -1,0 +1,109 @@
+"""Operators and methods on tensors. Each is another spelling of an op."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import autograd_lab as al
+from autograd_lab.core import numpy_functions
+
+if TYPE_CHECKING:
+    from autograd_lab.core.tensor import Tensor
+
+
+def _method(op: str) -> Callable[..., Tensor]:
+    def method(*operands: Any, **attributes: Any) -> Any:
+        return getattr(al, op)(*operands, **attributes)
+
+    method.__doc__ = f"See `al.{op}`."
+    return method
+
+
+def _reflected(op: str) -> Callable[[Any, Any], Tensor]:
+    def method(right: Any, left: Any) -> Any:
+        return getattr(al, op)(left, right)
+
+    return method
+
+
+def _equality(op: str) -> Any:
+    def method(left: Any, right: Any) -> Any:
+        if right is None or isinstance(right, str):
+            return NotImplemented
+        return getattr(al, op)(left, right)
+
+    return method
+
+
+def _pytorch_spelling(theirs: str, ours: str) -> property:
+    def refuse(*_: object) -> NoReturn:
+        raise AttributeError(f".{theirs} is PyTorch's spelling. Here, use {ours}.")
+
+    return property(refuse, refuse)
+
+
+class Notation:
+    __add__, __radd__ = _method("add"), _reflected("add")
+    __sub__, __rsub__ = _method("subtract"), _reflected("subtract")
+    __mul__, __rmul__ = _method("multiply"), _reflected("multiply")
+    __truediv__, __rtruediv__ = _method("divide"), _reflected("divide")
+    __pow__, __rpow__ = _method("power"), _reflected("power")
+    __matmul__, __rmatmul__ = _method("matmul"), _reflected("matmul")
+    __and__, __rand__ = _method("logical_and"), _reflected("logical_and")
+    __or__, __ror__ = _method("logical_or"), _reflected("logical_or")
+    __neg__, __abs__, __invert__ = _method("negative"), _method("abs"), _method("logical_not")
+    __lt__, __le__ = _method("less"), _method("less_equal")
+    __gt__, __ge__ = _method("greater"), _method("greater_equal")
+    __eq__, __ne__ = _equality("equal"), _equality("not_equal")
+
+    sum, mean, var, std = _method("sum"), _method("mean"), _method("var"), _method("std")
+    max, min, argmax = _method("max"), _method("min"), _method("argmax")
+    logsumexp, clip, astype = _method("logsumexp"), _method("clip"), _method("astype")
+    swapaxes, squeeze = _method("swapaxes"), _method("squeeze")
+    expand_dims, broadcast_to = _method("expand_dims"), _method("broadcast_to")
+    exp, log, sqrt = _method("exp"), _method("log"), _method("sqrt")
+    relu, sigmoid, tanh = _method("relu"), _method("sigmoid"), _method("tanh")
+
+    def reshape(self, *shape: Any) -> Tensor:
+        return al.reshape(self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: Any) -> Tensor:
+        return al.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def flatten(self) -> Tensor:
+        return al.reshape(self, -1)
+
+    ravel = flatten
+
+    @property
+    def T(self) -> Tensor:
+        return al.transpose(self)
+
+    def __pos__(self) -> Any:
+        return self
+
+    def __getitem__(self, key: Any) -> Tensor:
+        return al.ops.indexing.index(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise TypeError(
+            "a tensor's elements cannot be assigned. Build a new tensor with al.where, "
+            "al.concatenate or al.stack, or replace a leaf's whole array with `w.value = ...`."
+        )
+
+    __array_ufunc__ = numpy_functions.run_ufunc
+    __array_function__ = numpy_functions.run_function
+
+    data = _pytorch_spelling("data", ".value")
+    numpy = _pytorch_spelling("numpy()", ".value")
+    view = _pytorch_spelling("view()", ".reshape()")
+    permute = _pytorch_spelling("permute()", ".transpose()")
+    unsqueeze = _pytorch_spelling("unsqueeze()", ".expand_dims()")
+    clamp = _pytorch_spelling("clamp()", ".clip()")
+    dim = _pytorch_spelling("dim()", ".ndim")
+    numel = _pytorch_spelling("numel()", ".size")
+    to = _pytorch_spelling("to()", ".astype()")
+    masked_fill = _pytorch_spelling("masked_fill()", "al.where(mask, fill, x)")
+    requires_grad_ = _pytorch_spelling("requires_grad_()", "`w.requires_grad = True`")
+    zero_ = _pytorch_spelling("zero_()", "`w.value = np.zeros(w.shape)`")

@@ -1,0 +1,170 @@
+"""What an op is. Eager code, compiled code, drawings and tests all read this one definition."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+
+import autograd_lab as al
+from autograd_lab.core.arrays import Array, DType
+from autograd_lab.core.dims import Shape, broadcast, substitute
+from autograd_lab.core.samples import Sample
+from autograd_lab.core.showable import Showable, show
+from autograd_lab.core.tensor import Guard, Tensor
+from autograd_lab.errors import GraphError
+
+# One entry per input: its gradient, None for none, or a function that builds it on demand.
+Gradients = Tensor | Sequence[Tensor | Callable[[], Tensor | None] | None]
+
+OPS: dict[str, type[Op]] = {}  # the built-in ops, by name
+
+
+class Op(Showable):
+    r"""One kind of node. Subclass it to add an op that can be differentiated to any order.
+
+    >>> class Cube(al.Op):
+    ...     latex = "{#1}^3"
+    ...     def kernel(self, x, out):
+    ...         out[...] = x**3
+    ...     def backward(self, grad, output, x):
+    ...         return grad * 3 * x**2
+    >>> float(al.grad(al.grad(Cube()))(2.0))
+    12.0
+
+    An instance's attributes, such as an axis, are the op's settings.
+    """
+
+    name: str
+    latex = ""  # the forward formula, with #1, #2, ... for the operands, or #* for all of them
+    precedence = 0  # how loosely `latex` binds: 0 f(x), 1 a power, 2 a product, 3 a sum, 4 x < y
+    samples: ClassVar[Sequence[Sample]] = ()  # example calls, for the tests and the reference
+
+    operands: tuple[str, ...] | None = ("x",)  # their names, or None for any number of them
+    optional: tuple[int, ...] = ()  # operands that may be left out
+    uncast: tuple[int, ...] = ()  # operands that keep their dtype: labels, indices, conditions
+    state_operands: tuple[int, ...] = ()  # variables that the op updates: running statistics
+    least_kind: str | None = "f"  # the others share a dtype: at least "b"ool, "i"nt or "f"loat
+
+    differentiable = True  # False: asking for a gradient through it is an error
+    blocks_gradient = False  # True: its gradient is zero on purpose
+    pure = True  # equal inputs give equal outputs, so steps may be merged or folded
+    elementwise = False  # an output element depends only on the inputs at its own place
+    in_place = False  # the kernel is still right when `out` is one of its inputs
+    is_view = False  # has `view` in place of `kernel`
+    tolerates_dead = False  # computes although an input is dead
+    runs_to_infer = False  # `infer_shape` has to run the user's code
+    can_evaluate = True  # False while a setting holds an unknown size
+
+    kernel: Callable[..., Any]  # kernel(*arrays, out) writes the result into `out`
+    view: Callable[..., Any]  # view(*arrays) returns the first array's memory, seen differently
+    backward: Callable[..., Gradients]  # backward(grad, output, *inputs), written in ops
+
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            cls.name = cls.__name__.lower()
+        elif cls.__module__.startswith("autograd_lab.ops."):
+            OPS[cls.name] = cls
+        is_ours = cls.__module__.startswith("autograd_lab.")
+        if not is_ours and "kernel" in vars(cls) and "operands" not in vars(cls):
+            cls.operands = operand_names(cls.kernel)
+
+    def __call__(self, *operands: Any) -> Tensor:
+        return al.core.apply.apply(self, operands)
+
+    def infer_shape(self, *inputs: Any, **_: Any) -> Shape:
+        """The output's shape. Raises ShapeError, with the reason, if the inputs do not fit."""
+        return broadcast(*(operand.shape for operand in inputs))
+
+    def infer_dtype(self, *inputs: Any, **_: Any) -> DType:
+        dtype: DType = inputs[0].dtype
+        return dtype
+
+    def infer_guard(self, *inputs: Any, **_: Any) -> Guard:
+        """A node runs only where all of its inputs do."""
+        return frozenset().union(*(operand.guard for operand in inputs))
+
+    def evaluate(self, inputs: Sequence[Tensor], arrays: Sequence[Any]) -> Array | None:
+        """Compute now, into fresh memory. None means that the result is dead."""
+        shape = self.infer_shape(*inputs)
+        if self.is_view:
+            return np.asarray(self.view(*arrays))
+        out = np.empty(shape, self.infer_dtype(*inputs))
+        self.kernel(*arrays, out=out)
+        return out
+
+    def flops(self, output: Tensor, *inputs: Any, **_: Any) -> int:
+        """Arithmetic operations: by default one per element of the largest array."""
+        return 0 if self.is_view else int(max(tensor.size for tensor in (output, *inputs)))
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if not key.startswith("_")}
+
+    def with_sizes(self, sizes: Mapping[str, int]) -> Self:
+        """This op with numbers in place of the unknown sizes in its settings."""
+        if not vars(self):
+            return self
+        concrete = copy.copy(self)
+        vars(concrete).update({key: substitute(value, sizes) for key, value in vars(self).items()})
+        return concrete
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{key}={value!r}" for key, value in self.attributes.items())
+        return f"{self.name}({settings})"
+
+
+def operand_names(function: Any) -> tuple[str, ...] | None:
+    """The arrays that a user's function takes, or None if it takes any number."""
+    if isinstance(function, np.ufunc):
+        return ("x",) if function.nin == 1 else ("a", "b")
+    parameters = inspect.signature(function).parameters.values()
+    if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters):
+        return None
+    required = (parameter.name for parameter in parameters if parameter.default is parameter.empty)
+    return tuple(name for name in required if name not in ("self", "out"))
+
+
+class Composite(Op):
+    """An op that is written in other ops. It is one node of a graph, and expands when applied."""
+
+    expand: Callable[..., Tensor]  # expand(*inputs)
+
+    def __call__(self, *operands: Any) -> Tensor:
+        return al.core.apply.apply_composite(self, operands)
+
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def public(op: type[Op]) -> Callable[[Function], Function]:
+    """Ties a function to the op that it applies, so that it shows the op's formulas in Jupyter."""
+
+    def tie(function: Function) -> Function:
+        vars(function).update(op=op, _repr_mimebundle_=functools.partial(_show_op, function))
+        return function
+
+    return tie
+
+
+def _show_op(function: Callable[..., Any], **_: object) -> dict[str, Any]:
+    return show(function)
+
+
+def make_op(op: Any, attributes: dict[str, Any]) -> Op:
+    """An op from its name, its public function, its class or itself."""
+    if isinstance(op, Op):
+        if attributes:
+            raise GraphError(f"{op!r} is already set up, so it takes no {', '.join(attributes)}")
+        return op
+    kind = OPS.get(op) if isinstance(op, str) else getattr(op, "op", op)
+    if not (isinstance(kind, type) and issubclass(kind, Op)):
+        raise GraphError(f"{op!r} is not an op. The ops are: {', '.join(al.ops.__all__)}")
+    try:
+        return kind(**attributes)
+    except TypeError as error:
+        raise GraphError(f"wrong settings for {kind.name}: {error}") from error

@@ -1,0 +1,194 @@
+"""A tensor is a node of the graph: it points to the op and the tensors that made it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+import autograd_lab as al
+from autograd_lab.core.arrays import Array, DType, as_array, read_only
+from autograd_lab.core.context import Site
+from autograd_lab.core.dims import Shape, size_of
+from autograd_lab.core.notation import Notation
+from autograd_lab.core.showable import Showable
+from autograd_lab.errors import GraphError, ShapeError
+
+if TYPE_CHECKING:
+    from autograd_lab.core.op import Op
+
+# The (predicate, side) pairs under which a tensor is computed. Empty outside every branch.
+Guard = frozenset[tuple["Tensor", bool]]
+
+serials = itertools.count()
+
+
+class Tensor(Notation, Showable):
+    """An array that remembers how it was computed. Ops make them; see also `al.tensor`.
+
+    >>> x = al.tensor(3.0, requires_grad=True)
+    >>> y = x * x
+    >>> y.backward()
+    >>> float(y), float(x.grad)
+    (9.0, 6.0)
+    """
+
+    op: Op | None = None  # None for a leaf
+    inputs: tuple[Tensor, ...] = ()
+    seen: Sequence[Array | None] = ()  # the inputs' arrays as they were when the op ran
+    call: tuple[Op, tuple[Tensor | None, ...]] | None = None  # the user's call, if it expanded
+    name: str | None = None
+    role: str | None = None  # of a leaf: "input", "target", "parameter" or "constant"
+    site = Site()
+    guard: Guard = frozenset()
+    dead = False  # on a branch that was not taken
+    measured = True  # see `Unmeasured`
+    _requires_grad = False
+    _grad: Array | None = None
+    _grad_is_shared = False
+
+    def __init__(self, shape: Shape, dtype: DType, array: Array | None = None) -> None:
+        self.shape = shape
+        self.dtype = dtype
+        self.array = array  # never written to, and None until there is something to compute from
+        self.serial = next(serials)  # larger than that of every tensor it was made from
+
+    @property
+    def value(self) -> Array:
+        """The numbers, as a read-only array that never changes."""
+        if self.array is not None:
+            return read_only(self.array)
+        if self.dead:
+            raise GraphError(
+                f"{self.describe()} is dead: it lies on the branch that was not taken. "
+                "Join both branches with al.merge and read the result."
+            )
+        raise GraphError(
+            f"{self.describe()} has no value, since it stands for data that is not fed yet. "
+            "Compile an al.Graph, and feed the program."
+        )
+
+    @value.setter
+    def value(self, data: Any) -> None:
+        raise GraphError(f"cannot set {self.describe()}: only parameters and al.tensor leaves can")
+
+    @property
+    def requires_grad(self) -> bool:
+        return self._requires_grad
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        raise GraphError(
+            f"requires_grad of {self.describe()} cannot be set: only that of a stored leaf can. "
+            "al.stop_gradient blocks a gradient, and al.gradients gives one for any tensor."
+        )
+
+    @property
+    def grad(self) -> Array | None:
+        """The gradient from `backward`, with this tensor's shape and dtype. None before that."""
+        if self._grad_is_shared:  # most are never read, so each is copied only on demand
+            self._grad, self._grad_is_shared = np.array(self._grad), False
+        return self._grad
+
+    @grad.setter
+    def grad(self, data: Any) -> None:
+        gradient = None if data is None else as_array(data).astype(self.dtype)
+        if gradient is not None and gradient.shape != self.shape:
+            raise ShapeError(f"a gradient of shape {gradient.shape} does not fit {self.describe()}")
+        self._grad, self._grad_is_shared = gradient, False
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Any:
+        return size_of(self.shape)
+
+    def named(self, name: str) -> Self:
+        """Label this tensor for drawings, traces and `graph.find`, and return it."""
+        if not isinstance(name, str):
+            raise TypeError(f"a name is a string, not {name!r}")
+        self.name = name
+        return self
+
+    def backward(self, grad: Any = None) -> None:
+        """Fill `.grad` of all that this tensor depends on. Leaves accumulate across calls."""
+        al.core.differentiate.backward(self, grad)
+
+    def detach(self) -> Tensor:
+        """A snapshot of the value, with no history."""
+        if self.dead:
+            return al.stop_gradient(self)
+        if self.array is None:
+            raise al.core.leaves.no_value_to_take()
+        return al.core.leaves.Variable(self.shape, self.dtype, self.array)
+
+    def item(self) -> Any:
+        if self.value.size != 1:
+            raise ShapeError(f"{self.describe()} is not a single number")
+        return self.value.item()
+
+    def tolist(self) -> Any:
+        return self.value.tolist()
+
+    def describe(self) -> str:
+        """How error messages refer to this tensor."""
+        op = self.call[0] if self.call else self.op
+        what = self.name or (f"{op.name}(...)" if op else self.role)
+        return f"{what} of shape {self.shape}"
+
+    __hash__ = object.__hash__  # by identity, since == compares elements
+
+    def __bool__(self) -> bool:
+        if self.array is None:
+            raise GraphError(
+                f"Python's `if` and `while` need a value now, and {self.describe()} has none. "
+                "Branch inside the graph with al.cond, or choose elementwise with al.where."
+            )
+        return bool(self.array)
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __index__(self) -> int:
+        return self.value.__index__()
+
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec) if spec else repr(self)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a 0-d tensor has no length")
+        return int(self.shape[0])
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[row] for row in range(len(self)))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.value, dtype=dtype, copy=copy)
+
+    def to_numpy(self) -> Array:
+        """The value. Matplotlib looks for a method of this name."""
+        return self.value
+
+    def __reduce__(self) -> Any:
+        return al.core.copying.reduce(self)
+
+    def __repr__(self) -> str:
+        if self.array is None:
+            parts = ["dead"] * self.dead + [f"shape={self.shape}"]
+        else:
+            parts = [np.array2string(self.array, precision=4, separator=", ", prefix="tensor(")]
+        parts += [f"dtype={self.dtype}"] * (self.array is None or self.dtype != np.float64)
+        parts += [f"name={self.name!r}"] * (self.name is not None)
+        if op := self.call[0] if self.call else self.op:
+            parts.append(f"op={op.name}")
+        elif self.role != "constant":
+            parts.append(f"role={self.role}")
+        return f"tensor({', '.join(parts)})"

@@ -1,0 +1,221 @@
+"""Differentiation of functions, as in JAX. Everything here is built on the one reverse sweep."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+import autograd_lab as al
+from autograd_lab.core.arrays import FLOAT64
+from autograd_lab.core.context import Setting, context
+from autograd_lab.core.differentiate import gradients_of
+from autograd_lab.core.dims import is_known, same_shape
+from autograd_lab.core.promotion import as_tensor, cast
+from autograd_lab.core.tensor import Tensor
+from autograd_lab.errors import GraphError, ShapeError
+
+MAX_JACOBIAN_ROWS = 10_000  # each row is one backward pass
+MAX_JACOBIAN_SIZE = 25_000_000
+
+Argnums = int | Sequence[int]
+
+
+class _Call:
+    """One call of a function, with chosen arguments marked as the variables."""
+
+    def __init__(
+        self, f: Callable[..., Any], argnums: Argnums, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> None:
+        self.single = isinstance(argnums, int)
+        positions = [argnums] if isinstance(argnums, int) else list(argnums)
+        if any(not -len(args) <= position < len(args) for position in positions):
+            raise GraphError(f"argnums is {argnums}, but the call has {len(args)} argument(s)")
+        self.gives_tensors = context.transforming or _has_tensor([args, kwargs])
+        self.variables: list[Tensor] = []
+        with Setting(recording=True, transforming=True):
+            marked = list(args)
+            for position in {position % len(args) for position in positions}:
+                marked[position] = _map(self._variable, args[position])
+            self.marked = [marked[position] for position in positions]
+            output = f(*marked, **kwargs)
+        if output is None or isinstance(output, (tuple, list, dict)):
+            raise GraphError(
+                f"the function must return one tensor, not {type(output).__name__}. "
+                "Join several with al.stack."
+            )
+        self.output = as_tensor(output, FLOAT64)
+        # A closure over a placeholder has no numbers to give.
+        self.gives_tensors |= self.output.array is None
+
+    def _variable(self, argument: Any) -> Tensor:
+        x = as_tensor(argument)
+        # A fresh node keeps this argument apart from other uses of the same tensor, in closures.
+        self.variables.append(al.ops.shapes.Identity()(x if x.dtype.kind == "f" else x * 1.0))
+        self.variables[-1]._requires_grad = True  # so that NumPy cannot drop its gradient silently
+        return self.variables[-1]
+
+    def pull_back(self, grad: Any) -> list[Tensor]:
+        return gradients_of(self.output, self.variables, grad, unused_is_zero=True)
+
+    def result(self, tensor: Tensor) -> Any:
+        return tensor if self.gives_tensors else np.array(tensor.value)
+
+    def arrange(self, per_variable: Sequence[Tensor]) -> Any:
+        """Lay the results out as the arguments were."""
+        lookup = dict(zip(self.variables, per_variable))
+        results = tuple(_map(lambda x: self.result(lookup[x]), tree) for tree in self.marked)
+        return results[0] if self.single else results
+
+
+def _is_container(thing: Any) -> bool:
+    """A list of numbers is one array. A dict, or a list of arrays, is several arguments."""
+    if isinstance(thing, (list, tuple)):
+        return any(isinstance(part, (Tensor, np.ndarray)) or _is_container(part) for part in thing)
+    return isinstance(thing, dict)
+
+
+def _map(function: Callable[[Any], Any], tree: Any) -> Any:
+    if not _is_container(tree):
+        return function(tree)
+    if isinstance(tree, dict):
+        return {key: _map(function, part) for key, part in tree.items()}
+    parts = [_map(function, part) for part in tree]
+    return type(tree)(*parts) if hasattr(tree, "_fields") else type(tree)(parts)
+
+
+def _flatten(tree: Any) -> list[Any]:
+    leaves: list[Any] = []
+    _map(leaves.append, tree)
+    return leaves
+
+
+def _has_tensor(tree: Any) -> bool:
+    return any(isinstance(leaf, Tensor) for leaf in _flatten(tree))
+
+
+def value_and_grad(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
+    """A function that returns the scalar f(x) together with its gradient.
+
+    >>> al.value_and_grad(lambda x: x**2)(3.0)
+    (array(9.), array(6.))
+    """
+
+    @functools.wraps(f, updated=())
+    def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        call = _Call(f, argnums, args, kwargs)
+        return call.result(call.output), call.arrange(call.pull_back(None))
+
+    return both
+
+
+def grad(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
+    """The gradient of the scalar function `f`, as a function.
+
+    >>> al.grad(al.grad(lambda x: x**3))(2.0)
+    array(12.)
+    """
+    both = value_and_grad(f, argnums)
+    return functools.wraps(f, updated=())(lambda *args, **kwargs: both(*args, **kwargs)[1])
+
+
+def vjp(f: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], Any]]:
+    """Reverse mode: f(x), and the function that takes v to vᵀJ, with one result per primal.
+
+    >>> y, pull_back = al.vjp(lambda x: x**2, [1.0, 2.0])
+    >>> pull_back([1.0, 10.0])
+    (array([ 2., 40.]),)
+    """
+    call = _Call(f, range(len(primals)), primals, {})
+    gives_tensors = call.gives_tensors
+
+    def pull_back(cotangent: Any) -> Any:
+        call.gives_tensors = gives_tensors or context.transforming or _has_tensor(cotangent)
+        return call.arrange(call.pull_back(cotangent))
+
+    return call.result(call.output), pull_back
+
+
+def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+    """Forward mode: f(x) and Jv.
+
+    The map from u to uᵀJ is linear, so differentiating it along v gives Jv. Forward mode
+    therefore needs no rules of its own.
+
+    >>> al.jvp(lambda a, b: a * b, (2.0, 5.0), (1.0, 0.0))
+    (array(10.), array(5.))
+    """
+    if not isinstance(primals, (tuple, list)) or not isinstance(tangents, (tuple, list)):
+        raise GraphError("primals and tangents are tuples, as in al.jvp(f, (x,), (v,))")
+    call = _Call(f, range(len(primals)), primals, {})
+    directions = [leaf for tangent in tangents for leaf in _flatten(tangent)]
+    call.gives_tensors |= _has_tensor(directions)
+    if len(directions) != len(call.variables):
+        raise GraphError(f"there are {len(call.variables)} primals and {len(directions)} tangents")
+    with Setting(recording=True):
+        u = al.ops.shapes.Identity()(al.ones_like(call.output))
+        along = al.sum(u * 0)
+        for x, pulled, direction in zip(call.variables, call.pull_back(u), directions):
+            v = cast(as_tensor(direction), x.dtype)
+            if not same_shape(v.shape, x.shape):
+                raise ShapeError(f"a tangent has shape {v.shape}, but its primal has {x.shape}")
+            along = along + al.sum(pulled * v)
+        (pushed,) = gradients_of(along, [u], None, unused_is_zero=True)
+    return call.result(call.output), call.result(pushed)
+
+
+def jacobian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
+    """The derivative of every output element by every input element, output axes first.
+
+    >>> al.jacobian(lambda x: x**2)([1.0, 2.0])
+    array([[2., 0.],
+           [0., 4.]])
+    """
+
+    @functools.wraps(f, updated=())
+    def derivative(*args: Any, **kwargs: Any) -> Any:
+        call = _Call(f, argnums, args, kwargs)
+        y = call.output
+        _check_jacobian_size(y, call.variables)
+        rows = []
+        with Setting(recording=call.gives_tensors and context.recording):
+            for element in range(y.size):
+                seed = np.zeros(y.shape, y.dtype)
+                seed.flat[element] = 1
+                rows.append(call.pull_back(seed))
+            blocks = [
+                al.stack([row[i] for row in rows]) if rows else al.broadcast_to(x, (0, *x.shape))
+                for i, x in enumerate(call.variables)
+            ]
+            return call.arrange([al.reshape(block, y.shape + block.shape[1:]) for block in blocks])
+
+    return derivative
+
+
+def _check_jacobian_size(y: Tensor, xs: list[Tensor]) -> None:
+    if not is_known(y.shape):
+        raise GraphError(
+            f"a Jacobian needs one backward pass per element of {y.describe()}, and their number "
+            "is unknown. For derivatives per sample, use al.gradients(y.sum(), [x])."
+        )
+    columns = sum(x.size for x in xs if is_known(x.shape))
+    if y.size > MAX_JACOBIAN_ROWS or y.size * columns > MAX_JACOBIAN_SIZE:
+        raise GraphError(
+            f"a Jacobian of {y.size:,} by {columns:,} is past the limit of {MAX_JACOBIAN_ROWS:,} "
+            f"rows and {MAX_JACOBIAN_SIZE:,} elements. al.jvp and al.vjp multiply by it instead."
+        )
+
+
+def hessian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
+    """The second derivatives of `f`. Several argnums give a tuple of rows of blocks.
+
+    >>> al.hessian(lambda v: v[0] ** 2 * v[1])([1.0, 3.0])
+    array([[6., 2.],
+           [2., 0.]])
+    """
+    if isinstance(argnums, int):
+        return jacobian(jacobian(f, argnums), argnums)
+    rows = [jacobian(jacobian(f, position), argnums) for position in argnums]
+    return lambda *args, **kwargs: tuple(row(*args, **kwargs) for row in rows)

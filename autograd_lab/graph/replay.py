@@ -1,0 +1,32 @@
+"""Turns a graph's records back into tensors, by applying each node's op again."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from autograd_lab.core.context import Setting
+from autograd_lab.core.tensor import Tensor
+from autograd_lab.errors import GraphError
+from autograd_lab.graph.records import Node
+from autograd_lab.ops.control import Switch, switch
+
+
+def apply_node(
+    node: Node, tensors: Mapping[int, Tensor], sizes: Mapping[str, int] | None = None
+) -> tuple[Tensor, ...]:
+    """The node's outputs, given its inputs by tensor id."""
+    assert node.operation is not None
+    inputs = [None if tensor is None else tensors[tensor] for tensor in node.inputs]
+    op = node.operation if sizes is None else node.operation.with_sizes(sizes)
+    with Setting(site=node.site._replace(node=node.id), recording=True, branches=()):
+        return switch(*inputs) if isinstance(op, Switch) else (op(*inputs),)
+
+
+def require_connected(nodes: Sequence[Node]) -> None:
+    loose = [f"input {i} of {node.describe()}" for node in nodes for i in node.loose_ends]
+    if loose:
+        more = f", and {len(loose) - 10} more" if len(loose) > 10 else ""
+        raise GraphError(
+            f"the graph has loose ends. Nothing is connected to {', '.join(loose[:10])}{more}. "
+            "Use add_connection, or remove_node."
+        )

@@ -1,0 +1,224 @@
+"""A graph's tables, kept consistent: every change either happens whole or is undone."""
+
+from __future__ import annotations
+
+import dataclasses
+import heapq
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from autograd_lab.core.context import Setting
+from autograd_lab.core.leaves import Literal, Placeholder
+from autograd_lab.core.tensor import Tensor
+from autograd_lab.errors import GraphError, ShapeError
+from autograd_lab.graph.records import Edge, Node, TensorRecord
+from autograd_lab.graph.replay import apply_node
+
+LOSS = ("loss", None)
+ABSENT = object()
+
+
+class Tables:
+    def __init__(self) -> None:
+        self.nodes: dict[int, Node] = {}
+        self.edges: dict[int, Edge] = {}
+        self.tensors: dict[int, TensorRecord] = {}
+        self.edges_into: dict[tuple[int, int], int] = {}  # by (sink, sink_index)
+        self.edges_out: dict[int, dict[int, None]] = {}  # by source, as ordered sets
+        self.placeholders: dict[str, int] = {}  # node ids, by name
+        self.ends: dict[tuple[str, str | None], int] = {}  # tensor ids of the outputs and the loss
+        self.counts: Counter[str] = Counter()  # never wound back, so no id is used twice
+        self.lock = threading.RLock()
+        self.journal: list[tuple[dict[Any, Any], Any, Any]] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self.lock:
+            tables = {
+                key: table.copy() for key, table in vars(self).items() if isinstance(table, dict)
+            }
+            return tables | {"edges_out": {key: out.copy() for key, out in self.edges_out.items()}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, lock=threading.RLock(), journal=None)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self.lock:
+            self.journal = journal = []
+            try:
+                yield
+                self.check_loss()
+            except BaseException:
+                self.journal = None
+                for table, key, value in reversed(journal):
+                    self.put(table, key, value)
+                for table in (self.nodes, self.edges, self.tensors):  # back into the order of ids
+                    table.update({key: table.pop(key) for key in sorted(table)})  # type: ignore[arg-type]
+                raise
+            finally:
+                self.journal = None
+
+    def put(self, table: dict[Any, Any], key: Any, value: Any = ABSENT) -> None:
+        """Set a row, or delete it if no value is given."""
+        if self.journal is not None:
+            self.journal.append((table, key, table.get(key, ABSENT)))
+        if value is ABSENT:
+            table.pop(key, None)
+        else:
+            table[key] = value
+
+    def new_id(self, kind: str) -> int:
+        self.counts[kind] += 1
+        return self.counts[kind] - 1
+
+    def node(self, id: int) -> Node:
+        if isinstance(id, Tensor) or id not in self.nodes:
+            raise GraphError(f"the graph has no node {id!r}. Ids come from find and add_node.")
+        return self.nodes[id]
+
+    def add_node(
+        self, op: str, name: str | None, inputs: Iterable[int | None], **rest: Any
+    ) -> Node:
+        id, leaf = self.new_id("node"), rest.get("leaf")
+        if isinstance(leaf, Placeholder) and name is not None:
+            if name in self.placeholders:
+                raise GraphError(
+                    f"two placeholders are named {name!r}. If a cell was run again, run the cells "
+                    "that use the old one again too. Otherwise give them different names."
+                )
+            self.put(self.placeholders, name, id)
+        outputs = tuple(self.new_id("tensor") for _ in range(2 if op == "switch" else 1))
+        shape, dtype = (None, None) if leaf is None else (leaf.shape, leaf.dtype)
+        for position, tensor in enumerate(outputs):
+            self.put(self.tensors, tensor, TensorRecord(tensor, id, position, name, shape, dtype))
+        node = Node(id, op, name, tuple(inputs), outputs, **rest)
+        self.put(self.nodes, id, node)
+        self.put(self.edges_out, id, {})
+        for position, source in enumerate(node.inputs):
+            if source is not None:
+                self.add_edge(source, id, position)
+        return node
+
+    def remove_node(self, node: Node) -> None:
+        for edge in [*self.edges_of(node.id), *self.edges_to(node)]:
+            self.disconnect(edge)
+        for end in [end for end, tensor in self.ends.items() if tensor in node.outputs]:
+            self.put(self.ends, end)
+        for tensor in node.outputs:
+            self.put(self.tensors, tensor)
+        if isinstance(node.leaf, Placeholder):
+            self.put(self.placeholders, node.name)
+        self.put(self.edges_out, node.id)
+        self.put(self.nodes, node.id)
+
+    def add_edge(self, tensor: int, sink: int, sink_index: int) -> int:
+        record = self.tensors[tensor]
+        edge = Edge(self.new_id("edge"), record.node, record.position, sink, sink_index)
+        self.put(self.edges, edge.id, edge)
+        self.put(self.edges_into, (sink, sink_index), edge.id)
+        self.put(self.edges_out[edge.source], edge.id, None)
+        return edge.id
+
+    def connect(self, tensor: int, sink: int, sink_index: int) -> int:
+        self.set_input(sink, sink_index, tensor)
+        return self.add_edge(tensor, sink, sink_index)
+
+    def disconnect(self, edge: Edge) -> None:
+        self.put(self.edges, edge.id)
+        self.put(self.edges_into, (edge.sink, edge.sink_index))
+        self.put(self.edges_out[edge.source], edge.id)
+        self.set_input(edge.sink, edge.sink_index, None)
+
+    def set_input(self, id: int, position: int, tensor: int | None) -> None:
+        node = self.nodes[id]
+        inputs = [*node.inputs, *[None] * (position + 1 - len(node.inputs))]
+        inputs[position] = tensor
+        self.put(self.nodes, id, dataclasses.replace(node, inputs=tuple(inputs)))
+
+    def edges_of(self, id: int) -> list[Edge]:
+        return [self.edges[edge] for edge in self.edges_out[id]]
+
+    def edges_to(self, node: Node) -> list[Edge]:
+        slots = ((node.id, position) for position in range(len(node.inputs)))
+        return [self.edges[self.edges_into[slot]] for slot in slots if slot in self.edges_into]
+
+    def users(self, id: int) -> list[int]:
+        return [self.edges[edge].sink for edge in self.edges_out[id]]
+
+    def sources(self, id: int) -> list[int]:
+        return [self.tensors[tensor].node for tensor in self.nodes[id].inputs if tensor is not None]
+
+    def leads_to(self, start: int, goal: int) -> bool:
+        # Searching from both ends in turn stops as soon as the smaller side is exhausted.
+        both = zip(reach([start], self.users), reach([goal], self.sources))
+        return any(forward == goal or backward == start for forward, backward in both)
+
+    def in_order(self, ids: Iterable[int]) -> list[Node]:
+        """These nodes with each after its inputs, and otherwise in order of id."""
+        waiting = dict.fromkeys(ids, 0)
+        for id in waiting:
+            waiting[id] = sum(source in waiting for source in self.sources(id))
+        ready, order = sorted(id for id, count in waiting.items() if not count), []
+        while ready:
+            order.append(self.nodes[heapq.heappop(ready)])
+            for user in self.users(order[-1].id):
+                if user in waiting:
+                    waiting[user] -= 1
+                    if not waiting[user]:
+                        heapq.heappush(ready, user)
+        return order
+
+    def leading_to(self, tensors: Iterable[int]) -> list[Node]:
+        return self.in_order(reach([self.tensors[tensor].node for tensor in tensors], self.sources))
+
+    def propagate_shapes(self, ids: list[int]) -> None:
+        """Infer shapes again at these nodes and, if any has changed, at all that follow."""
+        if len(ids) == 1 and not self.infer(self.nodes[ids[0]]):
+            return
+        for node in self.in_order(reach(ids, self.users)):
+            self.infer(node)
+
+    def infer(self, node: Node) -> bool:
+        """Update the node's output records, and say whether they changed."""
+        if node.operation is None:
+            return False
+        stand_ins = {id: self.stand_in(id) for id in node.inputs if id is not None}
+        known = {id: tensor for id, tensor in stand_ins.items() if tensor is not None}
+        kinds: list[tuple[Any, Any]] = [(None, None)] * len(node.outputs)
+        if not node.loose_ends and len(known) == len(stand_ins):
+            try:
+                with Setting(lazy=True):
+                    kinds = [(tensor.shape, tensor.dtype) for tensor in apply_node(node, known)]
+            except ShapeError as error:
+                raise ShapeError(f"at {node.describe()}, {error}") from None
+        before = [self.tensors[id] for id in node.outputs]
+        for record, (shape, dtype) in zip(before, kinds):
+            self.put(self.tensors, record.id, record._replace(shape=shape, dtype=dtype))
+        return any(record != self.tensors[record.id] for record in before)
+
+    def stand_in(self, id: int) -> Tensor | None:
+        record = self.tensors[id]
+        leaf = self.nodes[record.node].leaf
+        if record.shape is None or record.dtype is None:
+            return None
+        if isinstance(leaf, Literal):
+            return leaf
+        return Placeholder(record.name, record.shape, record.dtype, self.nodes[record.node].op)
+
+    def check_loss(self) -> None:
+        if LOSS in self.ends:
+            shape = self.tensors[self.ends[LOSS]].shape
+            if shape is not None and any(size != 1 for size in shape):
+                raise ShapeError(f"a loss is a scalar, not of shape {shape}. Take its mean or sum.")
+
+
+def reach(starts: Iterable[int], neighbours: Callable[[int], list[int]]) -> Iterator[int]:
+    found, unvisited = set(), list(starts)
+    while unvisited:
+        if (id := unvisited.pop()) not in found:
+            found.add(id)
+            yield id
+            unvisited.extend(neighbours(id))

@@ -1,0 +1,84 @@
+"""A module for each activation function, for use in `Sequential`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import autograd_lab as al
+from autograd_lab.core.tensor import Tensor
+from autograd_lab.nn.module import Module
+
+
+class Identity(Module):
+    """Hands its input on."""
+
+    def forward(self, x: Any) -> Any:
+        return x
+
+
+class ReLU(Module):
+    """See `al.relu`."""
+
+    def forward(self, x: Any) -> Tensor:
+        return al.relu(x)
+
+
+class LeakyReLU(Module):
+    """See `al.leaky_relu`."""
+
+    def __init__(self, negative_slope: float = 0.01) -> None:
+        self.negative_slope = negative_slope
+
+    def forward(self, x: Any) -> Tensor:
+        return al.leaky_relu(x, self.negative_slope)
+
+
+class Sigmoid(Module):
+    """See `al.sigmoid`."""
+
+    def forward(self, x: Any) -> Tensor:
+        return al.sigmoid(x)
+
+
+class Tanh(Module):
+    """See `al.tanh`."""
+
+    def forward(self, x: Any) -> Tensor:
+        return al.tanh(x)
+
+
+class GELU(Module):
+    """See `al.gelu`."""
+
+    def __init__(self, approximate: str = "none") -> None:
+        self.approximate = approximate
+
+    def forward(self, x: Any) -> Tensor:
+        return al.gelu(x, self.approximate)
+
+
+class Softplus(Module):
+    """See `al.softplus`."""
+
+    def forward(self, x: Any) -> Tensor:
+        return al.softplus(x)
+
+
+class Softmax(Module):
+    """See `al.softmax`."""
+
+    def __init__(self, dim: int = -1) -> None:
+        self.dim = dim
+
+    def forward(self, x: Any) -> Tensor:
+        return al.softmax(x, self.dim)
+
+
+class LogSoftmax(Module):
+    """See `al.log_softmax`."""
+
+    def __init__(self, dim: int = -1) -> None:
+        self.dim = dim
+
+    def forward(self, x: Any) -> Tensor:
+        return al.log_softmax(x, self.dim)

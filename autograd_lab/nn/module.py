@@ -1,0 +1,168 @@
+"""A module is a function with parameters, which it finds among its attributes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from autograd_lab.core.arrays import Array, as_dtype
+from autograd_lab.core.context import context
+from autograd_lab.core.leaves import Variable
+from autograd_lab.core.promotion import as_tensor, cast
+from autograd_lab.core.showable import Showable
+from autograd_lab.core.tensor import Tensor
+from autograd_lab.errors import ShapeError
+
+
+class Module(Showable):
+    """Subclass it and write `forward`. Parameters may sit in attributes, lists and dicts.
+
+    >>> class Scale(nn.Module):
+    ...     def __init__(self):
+    ...         self.factor = al.parameter(2.0)
+    ...     def forward(self, x):
+    ...         return self.factor * x
+    >>> [name for name, _ in Scale().named_parameters()], float(Scale()(3.0))
+    (['factor'], 6.0)
+    """
+
+    training = True  # for eager calls. In a program, the call sets the mode.
+    forward: Callable[..., Any]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        outer = context.modules
+        context.modules = (*outer, self)
+        try:
+            return self.forward(*args, **kwargs)
+        finally:
+            context.modules = outer
+
+    def parts(self) -> Iterator[tuple[str, Any]]:
+        """What this module holds directly, by name."""
+        return iter(vars(self).items())
+
+    def _walk(self) -> Iterator[tuple[str, Any]]:
+        """Every module and variable below this one, under every path that leads to it."""
+        unvisited: list[tuple[str, Any, tuple[int, ...]]] = [("", self, ())]
+        while unvisited:
+            path, thing, above = unvisited.pop()
+            if id(thing) in above:  # a child that points back to its parent
+                continue
+            if isinstance(thing, (Module, Variable)):
+                yield path, thing
+            children: Any = ()
+            if isinstance(thing, Module):
+                children = thing.parts()
+            elif isinstance(thing, (list, tuple, dict)):
+                children = thing.items() if isinstance(thing, dict) else enumerate(thing)
+            unvisited.extend(
+                (f"{path}.{key}" if path else str(key), child, (*above, id(thing)))
+                for key, child in reversed(list(children))
+                if isinstance(child, (Module, Variable, list, tuple, dict))
+            )
+
+    def _distinct(self, kind: type) -> list[tuple[str, Any]]:
+        found: dict[int, tuple[str, Any]] = {}
+        for path, thing in self._walk():
+            if isinstance(thing, kind):
+                found.setdefault(id(thing), (path, thing))
+        return list(found.values())
+
+    def named_modules(self) -> list[tuple[str, Module]]:
+        """This module, under the name "", and all below it."""
+        return self._distinct(Module)
+
+    def named_variables(self) -> list[tuple[str, Variable]]:
+        """The parameters, and other stored tensors such as running statistics."""
+        return [(path, leaf) for path, leaf in self._distinct(Variable) if leaf.is_state]
+
+    def named_parameters(self) -> list[tuple[str, Variable]]:
+        """Each parameter once, frozen or not, under the first path that leads to it."""
+        named = self.named_variables()
+        return [(path, p) for path, p in named if p.role == "parameter" or p.requires_grad]
+
+    def parameters(self) -> list[Variable]:
+        return [parameter for _, parameter in self.named_parameters()]
+
+    def zero_grad(self) -> None:
+        for parameter in self.parameters():
+            parameter.grad = None
+
+    def train(self, mode: bool = True) -> Self:
+        for _, module in self.named_modules():
+            module.training = mode
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    def astype(self, dtype: Any) -> Self:
+        """Change the dtype of every stored float, in place."""
+        dtype = as_dtype(dtype)
+        if dtype.kind != "f":
+            raise ShapeError(f"a module's weights are floats, not {dtype}")
+        for _, variable in self.named_variables():
+            if variable.dtype.kind == "f":
+                variable.replace(variable.value.astype(dtype))
+                variable.grad = variable.grad
+        return self
+
+    def stored(self) -> dict[str, Variable]:
+        """The variables under their state names. As in PyTorch, a shared one has several."""
+        return {p: leaf for p, leaf in self._walk() if isinstance(leaf, Variable) and leaf.is_state}
+
+    def state_dict(self) -> dict[str, Array]:
+        """A snapshot of every stored array, by name."""
+        return {path: variable.value for path, variable in self.stored().items()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Set every stored array. If anything does not fit, nothing is set."""
+        for variable, array in match_state(self.stored(), state):
+            variable.replace(array)
+
+    def settings(self) -> str:
+        """What the repr shows between the brackets."""
+        named = [(k, v) for k, v in vars(self).items() if k != "training" and _is_setting(v)]
+        return ", ".join(f"{name}={value!r}" for name, value in named)
+
+    def __repr__(self) -> str:
+        lines = [f"{type(self).__name__}({self.settings()})"]
+        for path, module in self.named_modules()[1:]:
+            indent = "  " * (path.count(".") + 1)
+            lines.append(f"{indent}{path}: {type(module).__name__}({module.settings()})")
+        return "\n".join(lines)
+
+
+def _is_setting(value: Any) -> bool:
+    parts = value if isinstance(value, tuple) else (value,)
+    return all(isinstance(part, (int, float, str)) for part in parts)
+
+
+def match_state(
+    variables: Mapping[str, Variable], state: Mapping[str, Any]
+) -> list[tuple[Variable, Array]]:
+    """Pair each variable with a copy of its array in `state`, or say all that differs."""
+    problems = [f"{name} is missing" for name in variables if name not in state]
+    problems += [f"{name} is unexpected" for name in state if name not in variables]
+    problems += [
+        f"{name} has shape {tuple(np.shape(state[name]))}, not {variable.shape}"
+        for name, variable in variables.items()
+        if name in state and tuple(np.shape(state[name])) != variable.shape
+    ]
+    if problems:
+        more = f"; and {len(problems) - 10} more" if len(problems) > 10 else ""
+        raise ShapeError(f"the state does not fit this model: {'; '.join(problems[:10])}{more}")
+    return [(variable, variable.checked(state[name])) for name, variable in variables.items()]
+
+
+def like(x: Any, weight: Tensor | None) -> Tensor:
+    """A layer's input, in the layer's own dtype."""
+    return as_tensor(x) if weight is None else cast(as_tensor(x), weight.dtype)
+
+
+def check_sizes(**sizes: Any) -> None:
+    for name, size in sizes.items():
+        if not isinstance(size, (int, np.integer)) or size < 1:
+            raise ShapeError(f"{name} must be a whole number above 0, not {size!r}")

@@ -1,0 +1,156 @@
+"""Elementwise activation functions."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import autograd_lab as al
+from autograd_lab.core.arrays import Array
+from autograd_lab.core.op import Composite, Gradients, public
+from autograd_lab.core.samples import Sample
+from autograd_lab.core.tensor import Tensor
+from autograd_lab.ops.elementwise import Unary
+from autograd_lab.ops.selection import mask
+
+
+class Relu(Unary):
+    name, latex, least_kind = "relu", r"\operatorname{relu}(#1)", "i"
+
+    def kernel(self, x: Array, out: Array) -> None:
+        np.maximum(x, 0, out=out)
+
+    def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
+        # The output is positive exactly where x is, and using it lets x's memory be reused.
+        return mask(grad, output > 0)
+
+
+@dataclass(eq=False, repr=False)
+class LeakyRelu(Composite):
+    negative_slope: float = 0.01
+    name, latex, elementwise = "leaky_relu", r"\operatorname{leaky\_relu}(#1)", True
+    samples = [*Unary.samples, Sample((2, 3), negative_slope=0.2)]
+
+    def expand(self, x: Tensor) -> Tensor:
+        positive = x > 0
+        return mask(x, positive) + mask(x * self.negative_slope, ~positive)
+
+
+class Sigmoid(Unary):
+    name, latex = "sigmoid", r"\sigma(#1)"
+
+    def kernel(self, x: Array, out: Array) -> None:
+        np.exp(np.negative(x, out=out), out=out)  # if this overflows, 1/∞ is the right answer
+        np.reciprocal(np.add(out, 1, out=out), out=out)
+
+    def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
+        return grad * (output * (1 - output))
+
+
+class Tanh(Unary):
+    name, latex = "tanh", r"\tanh(#1)"
+    kernel = np.tanh
+
+    def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
+        return grad * (1 - al.square(output))
+
+
+class Softplus(Unary):
+    name, latex = "softplus", r"\operatorname{softplus}(#1)"
+
+    def kernel(self, x: Array, out: Array) -> None:
+        tail = np.log1p(np.exp(-np.abs(x)))  # never overflows, unlike ln(1 + eˣ)
+        np.add(np.maximum(x, 0, out=out), tail, out=out)
+
+    def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
+        return grad * sigmoid(x)
+
+
+class NormalCdf(Unary):
+    name, latex = "normal_cdf", r"\Phi(#1)"
+
+    def kernel(self, x: Array, out: Array) -> None:
+        from scipy.special import ndtr
+
+        ndtr(x, out=out)
+
+    def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
+        return grad * (al.exp(-0.5 * al.square(x)) * (1 / math.sqrt(2 * math.pi)))
+
+
+@dataclass(eq=False, repr=False)
+class Gelu(Composite):
+    approximate: str = "none"
+    name, latex, elementwise = "gelu", r"\operatorname{gelu}(#1)", True
+    samples = [*Unary.samples, Sample((2, 3), approximate="tanh")]
+
+    def expand(self, x: Tensor) -> Tensor:
+        if self.approximate == "none":
+            return x * NormalCdf()(x)
+        if self.approximate != "tanh":
+            raise ValueError(f'approximate is "none" or "tanh", not {self.approximate!r}')
+        z = al.clip(x, -10, 10)  # the gate is flat out there, and the cube could overflow
+        return x * (0.5 + 0.5 * tanh(math.sqrt(2 / math.pi) * z * (1 + 0.044715 * al.square(z))))
+
+
+@public(Relu)
+def relu(x: Any) -> Tensor:
+    """max(x, 0). The gradient passes where x > 0.
+
+    >>> al.relu([-1.0, 2.0]).value
+    array([0., 2.])
+    """
+    return Relu()(x)
+
+
+@public(LeakyRelu)
+def leaky_relu(x: Any, negative_slope: float = 0.01) -> Tensor:
+    """x where x > 0, and negative_slope·x elsewhere.
+
+    >>> al.leaky_relu([-1.0, 2.0], 0.1).value
+    array([-0.1,  2. ])
+    """
+    return LeakyRelu(negative_slope)(x)
+
+
+@public(Sigmoid)
+def sigmoid(x: Any) -> Tensor:
+    """σ(x) = 1/(1 + e⁻ˣ), with derivative σ(1 - σ).
+
+    >>> al.sigmoid([-1000.0, 0.0, 1000.0]).value
+    array([0. , 0.5, 1. ])
+    """
+    return Sigmoid()(x)
+
+
+@public(Tanh)
+def tanh(x: Any) -> Tensor:
+    """The hyperbolic tangent, with derivative 1 - tanh²x.
+
+    >>> al.tanh([0.0, 100.0]).value
+    array([0., 1.])
+    """
+    return Tanh()(x)
+
+
+@public(Softplus)
+def softplus(x: Any) -> Tensor:
+    """ln(1 + eˣ), a smooth ReLU, with derivative σ(x).
+
+    >>> al.softplus([-1000.0, 1000.0]).value
+    array([   0., 1000.])
+    """
+    return Softplus()(x)
+
+
+@public(Gelu)
+def gelu(x: Any, approximate: str = "none") -> Tensor:
+    """x·Φ(x), where Φ is the standard normal distribution function, or its "tanh" approximation.
+
+    >>> al.gelu([0.0, 1.0]).value.round(4)
+    array([0.    , 0.8413])
+    """
+    return Gelu(approximate)(x)

@@ -1,0 +1,229 @@
+"""Branches inside a graph. A switch kills one side, and whatever uses a dead tensor is dead."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from autograd_lab.core.arrays import Array
+from autograd_lab.core.context import Setting, context
+from autograd_lab.core.dims import Shape, same_shape
+from autograd_lab.core.leaves import Literal
+from autograd_lab.core.op import Gradients, Op, public
+from autograd_lab.core.promotion import as_tensor, to_tensors
+from autograd_lab.core.tensor import Guard, Tensor
+from autograd_lab.errors import GraphError, ShapeError
+from autograd_lab.ops.creation import zeros_like
+from autograd_lab.ops.shapes import View
+
+
+@dataclass(eq=False, repr=False)
+class Switch(View):
+    """One output of a switch: the data itself, alive only if the predicate equals `side`."""
+
+    side: bool = True
+    name, latex, operands = "switch", r"\operatorname{switch}(#1, #2)", ("data", "predicate")
+
+    def infer_shape(self, data: Tensor, predicate: Tensor) -> Shape:
+        if predicate.dtype.kind != "b":
+            raise ShapeError(f"the predicate holds {predicate.dtype}, not booleans. Compare it.")
+        if predicate.size != 1:
+            raise ShapeError(
+                "the predicate must have one element, since it routes the whole batch. "
+                "Reduce it to one, or choose per element with al.where."
+            )
+        return data.shape
+
+    def infer_guard(self, data: Tensor, predicate: Tensor) -> Guard:
+        return data.guard | predicate.guard | {(predicate, self.side)}
+
+    def view(self, data: Array, predicate: Array) -> Array:
+        return data
+
+    def evaluate(self, inputs: Any, arrays: Any) -> Any:
+        self.infer_shape(*inputs)
+        return arrays[0] if arrays[1].item() == self.side else None
+
+    def backward(self, grad: Tensor, output: Tensor, data: Tensor, predicate: Tensor) -> Gradients:
+        return grad, None  # `move_to_branch` merges it with zeros for the other side
+
+
+class Merge(Op):
+    name, latex = "merge", r"\operatorname{merge}(#*)"
+    operands, least_kind, tolerates_dead = None, "b", True
+
+    def infer_shape(self, *parts: Tensor) -> Shape:
+        shapes = [part.shape for part in parts if part.measured] or [parts[0].shape]
+        if not all(same_shape(shape, shapes[0]) for shape in shapes):
+            raise ShapeError("all branches must give the same shape")
+        return shapes[0]
+
+    def infer_guard(self, *parts: Tensor) -> Guard:
+        return frozenset.intersection(*(part.guard for part in parts))
+
+    def kernel(self, *parts: Array | None, out: Array) -> None:
+        live = [part for part in parts if part is not None]
+        if len(parts) == 1 and not live:
+            raise GraphError(
+                "the result is dead: it lies on the branch that was not taken. "
+                "Join both branches with al.merge."
+            )
+        if len(live) != 1:
+            raise GraphError(
+                f"merge needs exactly one live input, but {len(live) or 'none'} of its "
+                f"{len(parts)} are live. Its inputs must come from opposite sides of a switch."
+            )
+        out[...] = live[0]
+
+    def backward(self, grad: Tensor, output: Tensor, *parts: Tensor) -> Gradients:
+        return [grad] * len(parts)  # `move_to_branch` switches each onto its own side
+
+    def flops(self, output: Tensor, *parts: Tensor) -> int:
+        return 0
+
+
+class OrElse(Merge):
+    """A value where it is alive, and a default where it is not."""
+
+    name, latex, operands = "or_else", r"\operatorname{or\_else}(#1, #2)", ("value", "default")
+
+    def infer_guard(self, *parts: Tensor) -> Guard:
+        return parts[1].guard
+
+    def kernel(self, *parts: Array | None, out: Array) -> None:
+        value, default = parts
+        out[...] = default if value is None else value
+
+    def backward(self, grad: Tensor, output: Tensor, *parts: Tensor) -> Gradients:
+        return grad, None  # the default is never something that trains
+
+
+def is_untaken(guard: Guard) -> bool:
+    return any(
+        predicate.dead or (predicate.array is not None and predicate.item() != side)
+        for predicate, side in guard
+    )
+
+
+def route(tensor: Tensor, guard: Guard) -> Tensor:
+    """Switch a tensor onto every branch of `guard` that it is not on yet."""
+    for predicate, side in sorted(guard - tensor.guard, key=lambda pair: (pair[0].serial, pair[1])):
+        with Setting(branches=()):
+            tensor = Switch(side)(tensor, predicate)
+    return tensor
+
+
+def move_to_branch(gradient: Tensor, of: Tensor) -> Tensor:
+    """A gradient must be alive exactly where its tensor is, and zero where it was not used."""
+    if gradient.guard - of.guard:
+        gradient = OrElse()(gradient, zeros_like(of))
+    gradient = route(gradient, of.guard)
+    if gradient.dead and of.array is not None:
+        raise GraphError("a switch's predicate has changed since the forward pass. Run it again.")
+    return gradient
+
+
+class Branch:
+    """One side of a `cond`. It switches every outside tensor that an op inside it uses."""
+
+    def __init__(self, predicate: Tensor, side: bool) -> None:
+        self.outer: tuple[Branch, ...] = context.branches
+        self.predicate = self.outer[-1].enter(predicate) if self.outer else predicate
+        self.side = side
+        self.entered: dict[Tensor, Tensor] = {}
+
+    def enter(self, tensor: Tensor) -> Tensor:
+        if (self.predicate, self.side) in tensor.guard:
+            return tensor
+        if tensor not in self.entered:
+            with Setting(branches=self.outer):
+                self.entered[tensor] = Switch(self.side)(tensor, self.predicate)
+        return self.entered[tensor]
+
+    def admit(self, op: Op, operands: list[Any]) -> list[Any]:
+        present = [
+            position
+            for position, operand in enumerate(operands)
+            if operand is not None and position not in op.state_operands
+        ]
+        # One switched input is enough to guard most ops, so their literals can stay as they are.
+        varying = [i for i in present if op.tolerates_dead or not isinstance(operands[i], Literal)]
+        chosen = set(varying or present[:1])
+        return [self.enter(x) if i in chosen else x for i, x in enumerate(operands)]
+
+    def build(self, function: Callable[..., Any], operands: list[Tensor]) -> Any:
+        with Setting(branches=(*self.outer, self)):
+            return function(*map(self.enter, operands))
+
+
+def _predicate(predicate: Any, *operands: Tensor) -> Tensor:
+    return as_tensor(predicate(*operands) if callable(predicate) else predicate)
+
+
+@public(Switch)
+def switch(data: Any, predicate: Any) -> tuple[Tensor, Tensor]:
+    """Route `data` to output 0 if the predicate is false, and to output 1 if it is true.
+
+    The other output is dead. The predicate is a one-element boolean tensor, or a function of
+    `data` that builds one.
+
+    >>> if_false, if_true = al.switch([1.0, 2.0], lambda x: x.sum() > 0)
+    >>> if_false.dead, if_true.value
+    (True, array([1., 2.]))
+    """
+    data = as_tensor(data)
+    predicate = _predicate(predicate, data)
+    return Switch(False)(data, predicate), Switch(True)(data, predicate)
+
+
+@public(Merge)
+def merge(a: Any, b: Any, *more: Any) -> Tensor:
+    """Whichever input is alive. Exactly one must be, and it alone gets the gradient.
+
+    >>> if_false, if_true = al.switch(3.0, False)
+    >>> float(al.merge(-if_false, 2 * if_true))
+    -3.0
+    """
+    return Merge()(a, b, *more)
+
+
+def cond(
+    predicate: Any, true_fn: Callable[..., Any], false_fn: Callable[..., Any], *operands: Any
+) -> Any:
+    """true_fn(*operands) if the predicate holds, and false_fn(*operands) otherwise.
+
+    Both branches are built and only one is computed. Parameters that only the other one uses
+    get zero gradients. The branches may return tuples, lists or dicts of matching tensors.
+
+    >>> x = al.tensor(-4.0)
+    >>> float(al.cond(x > 0, al.sqrt, al.negative, x))
+    4.0
+    """
+    tensors = [as_tensor(operand) for operand in operands]
+    predicate = _predicate(predicate, *tensors)
+    Switch()(False, predicate)  # a bad predicate is reported before any branch is built
+    true, false = Branch(predicate, True), Branch(predicate, False)
+
+    def join(if_true: Any, if_false: Any) -> Any:
+        if _structure(if_true) != _structure(if_false) or if_true is None:
+            raise GraphError(
+                "both branches of cond must return tensors in the same arrangement, "
+                f"but they return {_structure(if_true)} and {_structure(if_false)}"
+            )
+        if isinstance(if_true, dict):
+            return {key: join(if_true[key], if_false[key]) for key in if_true}
+        if isinstance(if_true, (tuple, list)):
+            return type(if_true)(map(join, if_true, if_false))
+        (a, b), _ = to_tensors(Merge(), (if_false, if_true))
+        return merge(false.enter(a), true.enter(b))
+
+    return join(true.build(true_fn, tensors), false.build(false_fn, tensors))
+
+
+def _structure(result: Any) -> str:
+    if isinstance(result, dict):
+        return f"a dict of {sorted(result, key=str)}"
+    if isinstance(result, (tuple, list)):
+        return f"a sequence of {len(result)}"
+    return "nothing" if result is None else "one tensor"

@@ -1,0 +1,184 @@
+"""What all optimizers share. An update is written once, in ops, for eager and compiled steps."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+import autograd_lab as al
+from autograd_lab.core.context import no_grad
+from autograd_lab.core.leaves import Literal, Variable, changes
+from autograd_lab.core.promotion import cast
+from autograd_lab.core.showable import Showable
+from autograd_lab.core.tensor import Tensor
+from autograd_lab.errors import GraphError, NumericalError
+
+LearningRate = float | Callable[[int], float]
+State = dict[str, Tensor]
+
+
+class Optimizer(Showable):
+    """Subclass it, name the `slots` of state that each weight needs, and write `update`.
+
+    >>> class SignDescent(optim.Optimizer):
+    ...     def update(self, weight, grad, state, lr):
+    ...         return weight - al.where(grad > 0, lr, -lr), state
+    >>> w = al.parameter(1.0)
+    >>> (w * w).backward()
+    >>> SignDescent([w], lr=0.25).step()
+    >>> float(w)
+    0.75
+    """
+
+    slots: tuple[str, ...] = ()  # each starts as zeros in the shape of its weight
+    elementwise = False  # True lets a program update all weights as one flat array
+    update: Callable[..., tuple[Tensor, State]]  # update(weight, grad, state, **coefficients)
+
+    def __init_subclass__(cls) -> None:
+        if "update" in vars(cls):  # a new rule, such as one that uses a layer's norm, must opt in
+            cls.elementwise = vars(cls).get("elementwise", False)
+
+    def __init__(
+        self, parameters: Iterable[Tensor], lr: LearningRate, max_grad_norm: float | None = None
+    ) -> None:
+        if isinstance(parameters, Tensor) or hasattr(parameters, "parameters"):
+            raise GraphError("an optimizer takes a list of parameters, such as model.parameters()")
+        given = list(parameters)
+        for parameter in given:
+            if not isinstance(parameter, Variable) or parameter.dtype.kind != "f":
+                what = (
+                    parameter.describe()
+                    if isinstance(parameter, Tensor)
+                    else type(parameter).__name__
+                )
+                raise GraphError(
+                    f"only leaves such as al.parameter(...) can be trained, not {what}"
+                )
+        if not given:
+            raise GraphError("the optimizer got no parameters")
+        self._parameters: list[Variable] = list(dict.fromkeys(given))  # type: ignore[arg-type]
+        self._state: dict[Variable, dict[str, Variable]] = {}
+        self._steps = al.tensor(0)
+        self.lr = lr
+        self.max_grad_norm = max_grad_norm
+
+    def coefficients(self, lr: float, step: int) -> dict[str, float]:
+        """The numbers that may differ from step to step. `step` counts a weight's updates from 1."""
+        return {"lr": lr}
+
+    @property
+    def parameters(self) -> list[Variable]:
+        return list(self._parameters)
+
+    @property
+    def step_counter(self) -> Variable:
+        return self._steps
+
+    @property
+    def steps(self) -> int:
+        """How many steps have been taken. A function given as `lr` is called with this."""
+        return int(self._steps)
+
+    def learning_rate(self, steps: int) -> float:
+        return _checked("lr", self.lr(steps)) if callable(self.lr) else self.lr
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def state(self, parameter: Variable) -> dict[str, Variable]:
+        """A parameter's slots, and under "step" the number of updates that it has had."""
+        if parameter not in self._state:
+            self._state[parameter] = {"step": al.tensor(0)}
+        state = self._state[parameter]
+        for slot in self.slots:
+            if slot not in state:
+                state[slot] = al.tensor(np.zeros(parameter.shape, parameter.dtype))
+            elif state[slot].dtype != parameter.dtype:
+                state[slot].replace(state[slot].value.astype(parameter.dtype))
+        return state
+
+    def cohorts(self) -> list[int]:
+        """For each parameter, a number that it shares with those that had as many updates."""
+        ages: dict[int, int] = {}
+        trained = (p for p in self._parameters if p.requires_grad)
+        return [ages.setdefault(int(self.state(p)["step"]), len(ages)) for p in trained]
+
+    def clipped(self, gradients: Sequence[Tensor]) -> Sequence[Tensor]:
+        """The gradients, scaled down together if their joint length is above `max_grad_norm`."""
+        if self.max_grad_norm is None:
+            return gradients
+        # The squares of an exploding float32 gradient would overflow just when clipping matters.
+        first, *others = (al.square(cast(grad, np.dtype(float))).sum() for grad in gradients)
+        scale = al.minimum(self.max_grad_norm / (al.sqrt(sum(others, first)) + 1e-6), 1)
+        return [grad * cast(scale, grad.dtype) for grad in gradients]
+
+    @no_grad()
+    def step(self) -> None:
+        """Update every parameter that has a `.grad` and is not frozen."""
+        trained = [p for p in self._parameters if p.grad is not None and p.requires_grad]
+        if not trained:
+            raise GraphError(
+                "none of the optimizer's parameters has a gradient. Call loss.backward() first. "
+                "If the model's cell was run again, make a new optimizer for the new model."
+            )
+        lr, steps = self.learning_rate(self.steps), self.steps
+        pending: list[tuple[Variable, Any]] = [(self._steps, np.array(steps + 1))]
+        gradients = self.clipped([Literal(np.array(p.grad, p.dtype)) for p in trained])
+        for parameter, grad in zip(trained, gradients):
+            state = self.state(parameter)
+            count = int(state["step"]) + 1
+            coefficients = {
+                name: Literal(np.array(value, parameter.dtype))
+                for name, value in self.coefficients(lr, count).items()
+            }
+            slots: State = {slot: state[slot] for slot in self.slots}
+            weight, slots = self.update(parameter, grad, slots, **coefficients)
+            for variable, new in [(parameter, weight), *((state[k], slots[k]) for k in self.slots)]:
+                pending.append((variable, checked_update(variable, new).value))
+                if not np.isfinite(new.value).all():
+                    raise NumericalError(
+                        f"the gradient or the update of {parameter.describe()} is not finite, so "
+                        "no weight was changed. al.trace(loss).first_nonfinite() finds the cause."
+                    )
+            pending.append((state["step"], np.array(count)))
+        for variable, array in pending:
+            variable.replace(array)
+
+    def zero_grad(self) -> None:
+        """Forget the gradients, which `backward` would otherwise add to."""
+        for parameter in self._parameters:
+            parameter.grad = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in NON_NEGATIVE and not (name == "lr" and callable(value)):
+            value = None if name == "max_grad_norm" and value is None else _checked(name, value)
+        super().__setattr__(name, value)
+        if name != "lr":  # programs read `lr` at every step, and build the rest in
+            changes.note()
+
+    def __repr__(self) -> str:
+        shown = {k: "a schedule" if callable(v) else v for k, v in self.settings.items() if v}
+        return f"{type(self).__name__}({', '.join(f'{k}={v}' for k, v in shown.items())})"
+
+
+NON_NEGATIVE = ("lr", "max_grad_norm", "momentum", "weight_decay", "eps", "alpha")
+
+
+def _checked(name: str, value: Any) -> float:
+    if (
+        isinstance(value, str)
+        or not hasattr(value, "__float__")
+        or not 0 <= float(value) < math.inf
+    ):
+        raise ValueError(f"{name} must be a finite number, and not negative, but is {value!r}")
+    return float(value)
+
+
+def checked_update(old: Tensor, new: Tensor) -> Tensor:
+    if not isinstance(new, Tensor) or new.shape != old.shape:
+        raise GraphError(f"`update` must return tensors in the shape of the weight, {old.shape}")
+    return cast(new, old.dtype)

@@ -1,0 +1,12 @@
+import pytest
+from hypothesis import settings
+
+import autograd_lab as al
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    al.seed(0)
