@@ -52,9 +52,9 @@ def lower(
     if training:
         optimizer = None if kind == "backward" else optimizer
         computation, gradients = _backward(computation, kind, optimizer)
-        computation = passes.store_running_statistics(computation)
         if optimizer is not None:
             computation = add_updates(computation, gradients, optimizer, flat=optimize)
+        computation = passes.store_running_statistics(computation)
     check_size(max(node.size * node.dtype.itemsize for node in computation.order))
     if optimize:
         computation = passes.optimize(computation)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import autograd_lab as al
-from autograd_lab.core.context import Setting, context, user_site
+from autograd_lab.core.context import Setting, Site, context, user_site
 from autograd_lab.core.dims import Shape
 from autograd_lab.core.leaves import Variable, no_value_to_take
 from autograd_lab.core.op import Composite, Op
@@ -22,9 +22,10 @@ def apply(op: Op, operands: Sequence[Any]) -> Tensor:
     given, dtype = to_tensors(op, operands)
     if context.branches:
         given = context.branches[-1].admit(op, given)
+    site = context.site or user_site()
     if dtype is None:
-        return make_node(op, tuple(given))
-    node = make_node(op, tuple(cast_all(op, given, dtype)))
+        return make_node(op, tuple(given), site)
+    node = make_node(op, tuple(cast_all(op, given, dtype)), site)
     if context.recording:
         node.call = (op, tuple(given))  # the casts are ours: a graph shows only the user's call
     return node
@@ -48,7 +49,7 @@ def apply_composite(op: Composite, operands: Sequence[Any]) -> Tensor:
 
 
 @np.errstate(all="ignore")  # a NaN is a value like any other, and a trace says where it arose
-def make_node(op: Op, inputs: tuple[Tensor, ...]) -> Tensor:
+def make_node(op: Op, inputs: tuple[Tensor, ...], site: Site) -> Tensor:
     arrays = []
     computable = op.can_evaluate and not context.lazy
     dead = guarded = needs_gradient = False
@@ -84,7 +85,7 @@ def make_node(op: Op, inputs: tuple[Tensor, ...]) -> Tensor:
     except ShapeError as error:
         raise _blaming(op, inputs, error) from None
 
-    node.op, node.inputs, node.site = op, inputs, context.site or user_site()
+    node.op, node.inputs, node.site = op, inputs, site
     if needs_gradient and op.differentiable and not op.blocks_gradient and node.dtype.kind == "f":
         node._requires_grad = True
     if guarded or op.name == "switch":
