@@ -33,11 +33,13 @@ def digits() -> Dataset:
 
     >>> X, y = digits().train
     >>> X.shape, y.shape
-    ((1442, 64), (1442,))
+    ((1440, 64), (1440,))
     """
     table = np.loadtxt(DATA / "digits.csv.gz", delimiter=",", dtype=np.int64)
     # A pixel counts the inked dots in a 4 × 4 block of the scan, so it is at most 16.
-    train, test = split(table[:, :-1].astype(np.float32) / 16, table[:, -1])
+    X, y = table[:, :-1].astype(np.float32) / 16, table[:, -1]
+    # This leaves 45 whole batches of 32 to train on, with no tiny one to jolt each epoch's end.
+    train, test = split(X, y, first=3)
     return Dataset(
         name="digits",
         train=train,

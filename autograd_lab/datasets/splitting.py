@@ -20,7 +20,7 @@ def mixed_order(count: int) -> list[int]:
     return sorted(range(count), key=lambda row: sha256(str(row).encode()).digest())
 
 
-def split_rows(labels: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def split_rows(labels: NDArray[Any], first: int = 4) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Training and test rows: in mixed order, every fifth row of each label is for testing.
 
     >>> split_rows(np.zeros(5))
@@ -31,16 +31,16 @@ def split_rows(labels: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.intp]
     mixed = labels[rows]
     held_out = np.zeros(len(rows), dtype=bool)
     for label in np.unique(labels):
-        held_out[np.flatnonzero(mixed == label)[TEST_EVERY - 1 :: TEST_EVERY]] = True
+        held_out[np.flatnonzero(mixed == label)[first::TEST_EVERY]] = True
     return rows[~held_out], rows[held_out]
 
 
-def split(X: NDArray[Any], y: NDArray[Any]) -> tuple[Examples, Examples]:
+def split(X: NDArray[Any], y: NDArray[Any], first: int = 4) -> tuple[Examples, Examples]:
     """Training and test examples. Integer targets are classes, and each is split on its own.
 
     >>> train, test = split(np.eye(10), np.arange(10) % 2)
     >>> np.bincount(train[1]), np.bincount(test[1])
     (array([4, 4]), array([1, 1]))
     """
-    train, test = split_rows(y if y.dtype.kind == "i" else np.zeros(len(y)))
+    train, test = split_rows(y if y.dtype.kind == "i" else np.zeros(len(y)), first)
     return (X[train], y[train]), (X[test], y[test])

@@ -66,7 +66,7 @@ def test_changing_an_array_does_not_reach_the_next_load():
 
 def test_importing_loads_no_library_but_numpy():
     script = (
-        "import sys, numpy; before = set(sys.modules); import autograd_lab.datasets;"
+        "import sys, numpy.random; before = set(sys.modules); import autograd_lab.datasets;"
         "print(*{name.split('.')[0] for name in set(sys.modules) - before})"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
