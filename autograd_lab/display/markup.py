@@ -135,7 +135,7 @@ def image(
 
 
 def new_figure(width: float, height: float) -> Figure:
-    """A figure, in inches, that pyplot knows nothing of: it is safe in callbacks and never leaks."""
+    """A figure, in inches, unknown to pyplot: it is safe in callbacks and never leaks."""
     from matplotlib.figure import Figure  # slow to import, and most reprs do without it
 
     return Figure(figsize=(width, height), layout="constrained", facecolor=PAPER)

@@ -1,0 +1,164 @@
+"""Prints names, numbers and pieces of a graph as LaTeX."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from autograd_lab.core.arrays import Array
+from autograd_lab.core.backprop import topological_order
+from autograd_lab.core.op import Op
+from autograd_lab.core.tensor import Tensor
+from autograd_lab.display import markup
+
+ATOM, POWER, PRODUCT, SUM, COMPARISON, ANYTHING = range(6)  # see `Op.precedence`
+MOST_OPERANDS = 6
+LONGEST = 220  # characters of LaTeX, past which a part gets a name and a line of its own
+SPECIAL = {c: rf"\{c}" for c in "$&%#_{} "} | {"\\": r"{\backslash}", "^": "{˄}", "~": r"{\sim}"}
+NEIGHBOURS = (
+    (PRODUCT, r"\\,|\\odot|\\cdot|\\star|\\lnot"),
+    (SUM, r"[-+]"),
+    (COMPARISON, r"[<>=]|\\(le|ge|ne|land|lor)\b"),
+)
+
+
+class Formula(NamedTuple):
+    latex: str
+    precedence: int = ATOM
+    is_scalar: bool = False
+
+
+def upright(text: str) -> str:
+    """Any text, with no character left that LaTeX would act on."""
+    letters = (
+        SPECIAL.get(c) or (c if c.isalnum() else rf"\text{{{c}}}") for c in markup.shorten(text)
+    )
+    return rf"\mathrm{{{''.join(letters)}}}"
+
+
+def symbol(name: str) -> str:
+    r"""A name as mathematics.
+
+    >>> print(symbol("x"), symbol("t12"), symbol("50%"))
+    x t_{12} \mathrm{50\%}
+    """
+    if match := re.fullmatch(r"([^\W\d_])_?([0-9]{1,9})?", name):
+        return (
+            f"{match[1]}_{{{match[2]}}}"
+            if match[2]
+            else name[0]
+            if len(name) == 1
+            else upright(name)
+        )
+    return upright(name)
+
+
+def adjoint(latex: str) -> str:
+    """The gradient of the loss with respect to a symbol."""
+    return rf"\overline{{{latex}}}"
+
+
+def number(value: float) -> str:
+    if not math.isfinite(value):
+        return r"\mathrm{NaN}" if math.isnan(value) else r"\infty" if value > 0 else r"-\infty"
+    if isinstance(value, bool):
+        return rf"\mathrm{{{value}}}"
+    return re.sub(r"e\+?(-?)0*(\d+)", r"{\\times}10^{\1\2}", markup.number(value))
+
+
+def numbers(array: Array) -> Formula:
+    r"""A number, a vector or a matrix.
+
+    >>> print(numbers(np.array([1.5, -2e-7])).latex)
+    \left[\begin{array}{rr}1.5 & -2{\times}10^{-7}\end{array}\right]
+    """
+    if not array.ndim:
+        text = number(array.item())
+        return Formula(text, SUM if text[0] == "-" else PRODUCT if "^" in text else ATOM, True)
+    rows = array.reshape(-1, array.shape[-1]).tolist()
+    body = r" \\ ".join(" & ".join(map(number, row)) for row in rows)
+    return Formula(rf"\left[\begin{{array}}{{{'r' * len(rows[0])}}}{body}\end{{array}}\right]")
+
+
+def call(op: Op | type[Op], operands: Sequence[Formula | None]) -> Formula:
+    r"""An op's formula with its operands put in, bracketed only where they need it.
+
+    >>> print(call(al.subtract.op, [Formula("a"), Formula("b + c", SUM)]).latex)
+    a - \left(b + c\right)
+    """
+    template = op.latex or rf"{upright(op.name)}(#*)"
+    given = [operand for operand in operands if operand is not None]
+    for place in re.findall(r"#(\d)", template):
+        if int(place) > len(operands) or operands[int(place) - 1] is None:
+            template = re.sub(rf"\s*[+,;]?\s*#{place}", "", template)
+    if any(operand.is_scalar for operand in given):
+        template = template.replace(r"\odot", r"\cdot")
+    if (axis := getattr(op, "axis", None)) != getattr(type(op), "axis", axis):
+        along = upright(f"axis {axis}")
+        template = re.sub(r"^(\\\w+(\{[^{}]*\})?)\(", lambda m: f"{m[1]}_{{{along}}}(", template)
+
+    def operand(match: re.Match[str]) -> str:
+        if match[1] == "*":
+            more = [r"\ldots"] * (len(given) > MOST_OPERANDS)
+            return ", ".join([part.latex for part in given[:MOST_OPERANDS]] + more)
+        part = operands[int(match[1]) - 1]
+        assert part is not None
+        before, after = template[: match.start()].rstrip(), template[match.end() :].lstrip()
+        return rf"\left({part.latex}\right)" if _needs_brackets(part, before, after) else part.latex
+
+    if template == "#1":
+        return given[0]
+    return Formula(re.sub(r"#(\d|\*)", operand, template), op.precedence)
+
+
+def _needs_brackets(part: Formula, before: str, after: str) -> bool:
+    if re.match(r"\}?[\^\[]", after):
+        return part.precedence > ATOM or part.latex.startswith(r"\frac")
+    for level, signs in NEIGHBOURS:
+        if re.search(f"({signs})$", before):
+            regroups = before.endswith(("+", r"\cdot")) and not part.latex.startswith("-")
+            if part.precedence > level or (part.precedence == level and not regroups):
+                return True
+        if re.match(signs, after) and part.precedence > level:
+            return part.precedence > SUM or not re.fullmatch(r"-[\d.]+", part.latex)
+    return False
+
+
+def literal(tensor: Tensor) -> Formula | None:
+    """A single number that was written into the code."""
+    if tensor.op is None and tensor.array is not None and not tensor.shape:
+        return numbers(np.asarray(tensor.array))
+    return None
+
+
+def expand(
+    roots: Sequence[Tensor],
+    known: Callable[[Tensor], Formula | None],
+    name: Callable[[Tensor], str] | None,
+) -> tuple[list[Formula], list[str]]:
+    """Each root as one expression in the tensors that are `known`, which must cover the leaves.
+
+    A part that is long, or is used twice, gets a `name`. The second list defines those.
+    """
+    order = topological_order(roots, lambda node: known(node) is None)
+    uses = Counter(operand for node in order for operand in node.inputs)
+    written: dict[Tensor, Formula] = {}
+    definitions = []
+
+    def formula(node: Tensor) -> Formula:
+        return known(node) or written[node]
+
+    for node in order:
+        assert node.op is not None
+        result = call(node.op, [formula(operand) for operand in node.inputs])
+        is_long = len(result.latex) > (LONGEST if uses[node] < 2 else LONGEST // 4)
+        if name and is_long and node not in roots:
+            definitions.append(f"{(short := name(node))} = {result.latex}")
+            result = Formula(short)
+        written[node] = result._replace(is_scalar=not node.shape)
+    return [formula(root) for root in roots], definitions
