@@ -1,0 +1,169 @@
+"""Line charts as SVG text. One takes about a millisecond, where matplotlib takes a whole frame."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from autograd_lab.display import markup
+from autograd_lab.display.markup import Html, tag
+from autograd_lab.training.curve import Curve
+from autograd_lab.training.history import History
+
+COLOURS = {"train": "#1F8AD0", "test": markup.ORANGE}  # the palette's blue is dim on a dark theme
+LEFT, RIGHT, TOP, BOTTOM = 48, 14, 24, 32  # margins, in pixels
+FEW_POINTS = 30  # up to here, each point gets a dot
+LARGEST = 1e300  # beyond this, an axis's own arithmetic would overflow
+
+
+class Line(NamedTuple):
+    points: Sequence[tuple[float, float]]
+    colour: str
+    label: str = ""  # for the legend
+    opacity: float = 1.0
+    width: float = 2.0
+    dashed: bool = False
+
+
+class Axis(NamedTuple):
+    place: Callable[[float], float]  # from a value to 0..1
+    ticks: list[float]
+
+
+def chart(
+    lines: Sequence[Line],
+    title: str = "loss",
+    x_label: str = "epoch",
+    size: tuple[int, int] = (440, 220),
+    log: bool = False,
+    percent: bool = False,
+    ink: str = "currentColor",
+) -> Html:
+    """An `<svg>` element for an HTML widget. `log` applies unless a value is negative.
+
+    >>> chart([Line([(0, 2.0), (1, 0.5)], "red", "train")], log=True).count("<polyline")
+    1
+    """
+    width, height = size
+    lines = [x._replace(points=[p for p in x.points if abs(p[1]) < LARGEST]) for x in lines]
+    xs, ys = ([point[i] for line in lines for point in line.points] for i in (0, 1))
+    log = log and min(ys, default=0) >= 0 and max(ys, default=0) > 0
+    across = linear_axis(0, max([1, *xs]))
+    if percent:
+        up = linear_axis(min([0.9, *ys]) if ys else 0, 1)
+    else:
+        up = log_axis(ys) if log else linear_axis(min(ys, default=0), max(ys, default=1))
+
+    def x_at(x: float) -> float:
+        return round(LEFT + (width - LEFT - RIGHT) * across.place(x), 1)
+
+    def y_at(y: float) -> float:
+        return round(height - BOTTOM - (height - TOP - BOTTOM) * up.place(y), 1)
+
+    grid = f"M{LEFT} {TOP}V{height - BOTTOM}H{width - RIGHT}"
+    parts = [_text(title + " (log scale)" * log, LEFT, 14, "start", "font-weight:bold")]
+    parts.append(_text(x_label, (LEFT + width - RIGHT) / 2, height - 3, "middle"))
+    for x in across.ticks:
+        parts.append(_text(f"{x:,.10g}", x_at(x), height - BOTTOM + 14, "middle"))
+    for y in up.ticks:
+        grid += f"M{LEFT} {y_at(y)}H{width - RIGHT}"
+        parts.append(_text(f"{100 * y:.3g}%" if percent else f"{y:.4g}", LEFT - 5, y_at(y) + 4))
+    parts.append(tag("path", d=grid, stroke=ink, opacity=0.2, fill="none"))
+    for line in lines:
+        parts += _stroke(line, [(x_at(x), y_at(y)) for x, y in line.points])
+    legend = [
+        tag("tspan", tag("tspan", "● ", fill=line.colour, dx=10), line.label)
+        for line in lines
+        if line.label
+    ]
+    parts.append(_text(markup.join(legend), width - RIGHT, 14))
+    return tag(
+        "svg",
+        *parts,
+        xmlns="http://www.w3.org/2000/svg",
+        viewBox=f"0 0 {width} {height}",
+        width=width,
+        role="img",
+        fill=ink,
+        style="font:11px sans-serif;max-width:100%",
+        **{"aria-label": f"{title} by {x_label}"},
+    )
+
+
+def _text(words: object, x: float, y: float, anchor: str = "end", style: str = "") -> Html:
+    return tag("text", words, x=x, y=y, style=f"text-anchor:{anchor};{style}")
+
+
+def _stroke(line: Line, pixels: list[tuple[float, float]]) -> list[Html]:
+    style = f"stroke-width:{line.width};stroke-linejoin:round" + ";stroke-dasharray:4" * line.dashed
+    points = " ".join(f"{x},{y}" for x, y in pixels)
+    path = tag(
+        "polyline",
+        points=points,
+        stroke=line.colour,
+        opacity=line.opacity,
+        fill="none",
+        style=style,
+    )
+    dotted = pixels if len(pixels) <= (FEW_POINTS if line.opacity == 1 else 1) else []
+    return [path, *(tag("circle", cx=x, cy=y, r=2.5, fill=line.colour) for x, y in dotted)]
+
+
+def linear_axis(low: float, high: float) -> Axis:
+    """An axis with up to six round ticks.
+
+    >>> linear_axis(0, 23).ticks
+    [0, 5, 10, 15, 20]
+    """
+    if high - low <= 1e-4 * abs(high) + 1 / LARGEST:
+        margin = abs(high) / 10 + 1e-9
+        low, high = low - margin, high + margin
+    unit = 10 ** math.floor(math.log10((high - low) / 5))
+    gap = next(unit * n for n in (1, 2, 5, 10, 20) if (high - low) / (unit * n) <= 5.5)
+    ticks = [gap * n for n in range(math.ceil(low / gap - 1e-9), math.floor(high / gap + 1e-9) + 1)]
+    return Axis(lambda value: (value - low) / (high - low), ticks)
+
+
+def log_axis(values: Sequence[float]) -> Axis:
+    """An axis for values that are not negative. Zero sits on its lower edge.
+
+    >>> log_axis([0.002, 3.0]).ticks
+    [0.01, 0.1, 1.0]
+    """
+    low, high = min(value for value in values if value > 0) / 1.1, max(values) * 1.1
+    bottom, top = math.log10(low), math.log10(high)
+    if top - bottom < 1:
+        ticks = linear_axis(low, high).ticks
+    else:
+        powers = range(math.floor(bottom), math.ceil(top), math.ceil((top - bottom) / 6))
+        factors = (1, 2, 5) if top - bottom < 2.2 else (1,)
+        ticks = [tick for p in powers for n in factors if low <= (tick := n * 10.0**p) <= high]
+    return Axis(lambda value: (math.log10(max(value, low)) - bottom) / (top - bottom), ticks)
+
+
+def measure_charts(
+    curves: dict[str, Curve], behind: dict[str, list[Line]], ink: str = "currentColor"
+) -> list[Html]:
+    """A chart of the losses and, if it is among the curves, one of the accuracy."""
+    charts = []
+    for measure in ("loss", "accuracy"):
+        lines = [
+            Line(curves[name].points, colour, part)
+            for part, colour in COLOURS.items()
+            if (name := f"{part}_{measure}") in curves
+        ]
+        if lines:
+            lines, is_loss = behind.get(measure, []) + lines, measure == "loss"
+            charts.append(chart(lines, measure, log=is_loss, percent=not is_loss, ink=ink))
+    return charts
+
+
+def history_bundle(history: History, text: str) -> dict[str, str]:
+    """A history as pictures that a stored notebook keeps."""
+    curves = {name: Curve() for name in history}
+    for name, values in history.items():
+        curves[name].extend(1, 1, values)
+    charts = measure_charts(curves, {}, markup.GREY) if history.epochs else []
+    pictures = (markup.image(str(svg), "training curves") for svg in charts)
+    return markup.mime(text, markup.stack(markup.heading(text), markup.beside(*pictures)))
