@@ -1,0 +1,112 @@
+"""The checks in the assignments. Each one passes in silence, or raises and says what is wrong."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+import autograd_lab as al
+from autograd_lab.core.tensor import Tensor, serials
+
+# Tight enough that a finite difference does not pass for a derivative, and loose for rounding.
+TOLERANCE = 1e-10
+
+
+def expect(report: Any, what: str) -> None:
+    """Fail with the mistake that a report of `al.gradcheck` or `al.check_gradient` names."""
+    if not report:
+        raise AssertionError(f"{what} is wrong. {report.mistake}")
+
+
+def expect_close(got: Any, expected: Any, what: str, tolerance: float = TOLERANCE) -> None:
+    """Fail unless `got` has the shape and the numbers of `expected`.
+
+    >>> expect_close([1.0, 2.0], [1.0, 3.0], "y")
+    Traceback (most recent call last):
+    AssertionError: y[1] should be 3, but is 2.
+    """
+    got, expected = _numbers(got, what), np.asarray(expected)
+    if got.shape != expected.shape:
+        raise AssertionError(f"{what} should have shape {expected.shape}, but has {got.shape}.")
+    wrong = ~np.isclose(got, expected, rtol=tolerance, atol=tolerance)
+    if wrong.any():
+        first = tuple(int(i) for i in np.argwhere(wrong)[0])
+        place = f"{what}{list(first)}" if first else what
+        raise AssertionError(f"{place} should be {expected[first]:.12g}, but is {got[first]:.12g}.")
+
+
+def expect_gradient(tensor: Tensor, guess: Any, what: str) -> None:
+    """Fail unless `guess` is the gradient that a backward pass left in `tensor`."""
+    expect(al.check_gradient(tensor, _numbers(guess, what)), what)
+    expect_close(guess, tensor.grad, what)
+
+
+def _numbers(got: Any, what: str) -> Any:
+    if got is None:
+        raise AssertionError(f"{what} is None. Is a `return` missing?")
+    if (array := np.asarray(got)).dtype.kind not in "biuf":
+        raise AssertionError(f"{what} should be numbers, but is of type {type(got).__name__}.")
+    return array
+
+
+@contextmanager
+def without_engine() -> Iterator[None]:
+    """Fail if the block makes a tensor, as everything that the engine computes does.
+
+    >>> with without_engine():
+    ...     slope = al.grad(al.tanh)(0.5)
+    Traceback (most recent call last):
+    AssertionError: This step is yours to write in Python and NumPy, but it used autograd_lab.
+    """
+    before = next(serials)
+    yield
+    if next(serials) != before + 1:
+        raise AssertionError(
+            "This step is yours to write in Python and NumPy, but it used autograd_lab."
+        )
+
+
+@contextmanager
+def without_calling(function: Callable[..., Any]) -> Iterator[None]:
+    """Fail if the block calls a Python function, under any name."""
+    called = False
+
+    def watch(frame: FrameType, event: str, argument: object) -> None:
+        nonlocal called
+        called = called or frame.f_code is function.__code__
+
+    outer = sys.getprofile()
+    sys.setprofile(watch)
+    try:
+        yield
+    finally:
+        sys.setprofile(outer)
+    if called:
+        raise AssertionError(f"This step is yours to write, but it called {function.__name__}.")
+
+
+def by_hand(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, made to fail if it uses the engine or changes an array that it was given.
+
+    >>> by_hand(np.negative)(np.ones(2))
+    array([-1., -1.])
+    """
+
+    def checked(*arguments: Any) -> Any:
+        copies = [x.copy() if isinstance(x, np.ndarray) else x for x in arguments]
+        with without_engine():
+            result = function(*copies)
+        for position, (given, copy) in enumerate(zip(arguments, copies), 1):
+            if isinstance(given, np.ndarray) and not np.array_equal(given, copy, equal_nan=True):
+                raise AssertionError(
+                    f"{function.__name__} changed its argument number {position} in place, but "
+                    "the caller still needs it. Write `x = x * y` in place of `x *= y`, or copy x."
+                )
+        return result
+
+    return checked

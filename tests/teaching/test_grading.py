@@ -1,0 +1,188 @@
+"""A teacher's whole round with the real nbgrader: set up, collect, grade and export."""
+
+import csv
+import os
+import shutil
+import subprocess
+import sys
+
+import nbformat
+import pytest
+from nbgrader.api import Gradebook
+
+from autograd_lab import cli
+from autograd_lab.course import files
+from autograd_lab.course.files import CourseError
+from autograd_lab.course.teaching import student_version, write_student_versions
+
+SOURCES = files.find_sources()
+NAMES = sorted(path.stem for path in SOURCES.glob("*.ipynb"))
+
+# For each assignment: (right code, what a student wrote, the checks that fail, words in the first).
+# Each has a slip, a short cut through the engine, and an answer that fits only the visible inputs.
+MISTAKES = {
+    "a1_scalar_autograd": [
+        ("1 - t * t", "float(al.grad(al.tanh)(a.data))", ["functions"], "yours to write"),
+        ("parent.grad +=", "parent.grad =", ["backward", "hard-graphs", "descend"], "is wrong"),
+        ("n * a.data ** (n - 1)", "n * a.data**2", ["products"], "is wrong"),
+    ],
+    "a2_backward_rules": [
+        ("grad @ b.T,", "grad @ b,", ["matmul"], "transpos"),
+        ("np.add.at(d_table, indices, grad)", "d_table[indices] += grad", ["take"], "is wrong"),
+        (
+            "output * (1 - output)",
+            "al.grad(lambda x: al.sigmoid(x).sum())(x)",
+            ["elementwise"],
+            "yours to write",
+        ),
+        ("output).sum(axis=-1,", "output).sum(axis=min(1, x.ndim - 1),", ["softmax"], "is wrong"),
+    ],
+    "a3_batch_norm_by_hand": [
+        ("d_mean = -d_centered", "d_mean = d_centered", ["mean"], "sign"),
+        ("-0.5 * scale**3", "-0.5 * al.power(scale, 3).value", ["variance"], "yours to write"),
+        ("[labels]) / len(p)", "[labels]) / 5", ["loss", "whole"], "is wrong"),
+    ],
+    "a4_optimizers": [
+        ("p.grad = None", "pass", ["train-step", "target"], "gradients cleared"),
+        ("self.beta * v + g", "al.add(self.beta * v, g).value", ["momentum"], "yours to write"),
+        ("(1 - self.beta2**self.t)", "(1 - 0.999**self.t)", ["adam"], "After step 1"),
+    ],
+    "a5_compiler": [
+        ('raise ValueError("the program has a cycle")', "pass", ["cycles"], "has a cycle"),
+        ("free[done.size].append(plan[done.output])", "pass", ["plan"], "safe, but has 4"),
+        ("needed.update(step.inputs)", "needed.update(step.inputs[:2])", ["dead-steps"], ""),
+    ],
+    "a6_branch_and_prune": [
+        (
+            "al.merge(large(hard), easy)",
+            "al.where(sure, guess, large(x))",
+            ["early-exit"],
+            "should run",
+        ),
+        (
+            "nn.SparseLinear(weight * magnitude_mask(weight, sparsity), layer.bias.value)",
+            "nn.prune(layer, sparsity)",
+            ["shrink"],
+            "called prune",
+        ),
+        (
+            "np.zeros((len(x), outputs))",
+            "np.zeros((len(x), max(rows) + 1))",
+            ["sparse-forward"],
+            "shape",
+        ),
+    ],
+}
+
+
+def hand_in(course, student, name, mistakes=None):
+    """Fill in the released notebook with the solutions, less `mistakes`. None leaves it blank."""
+    notebook = nbformat.read(course / "release" / name / f"{name}.ipynb", as_version=4)
+    if mistakes is not None:
+        source = nbformat.read(SOURCES / f"{name}.ipynb", as_version=4)
+        answers = []
+        for cell, solved in zip(notebook.cells, source.cells, strict=True):
+            if cell.metadata.get("nbgrader", {}).get("solution"):
+                cell.source = solved.source
+                answers.append(cell)
+        for right, wrong, *_ in mistakes:
+            (cell,) = (cell for cell in answers if right in cell.source)
+            cell.source = cell.source.replace(right, wrong)
+    folder = course / "submitted" / student / name
+    folder.mkdir(parents=True)
+    nbformat.write(notebook, folder / f"{name}.ipynb")
+
+
+@pytest.fixture(scope="module")
+def course(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("teacher") / "spring term"
+    cli.main(["course", str(folder)])
+    for name in NAMES:
+        hand_in(folder, "solved", name, [])
+        hand_in(folder, "blank", name)
+        hand_in(folder, "mistaken", name, MISTAKES.get(name, []))
+    for command in (["autograde", "*"], ["export"]):
+        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+        nbgrader = [sys.executable, "-m", "nbgrader", *command]
+        subprocess.run(nbgrader, cwd=folder, env=environment, check=True)
+    return folder
+
+
+def errors(course, student, name):
+    """The error of each cell that raised one when it was graded, by the cell's id."""
+    notebook = nbformat.read(course / "autograded" / student / name / f"{name}.ipynb", as_version=4)
+    return {
+        cell.id: f"{output.ename}: {output.evalue}"
+        for cell in notebook.cells
+        for output in cell.get("outputs", [])
+        if output.output_type == "error"
+    }
+
+
+def exported(course, student, name):
+    with (course / "grades.csv").open() as file:
+        rows = {(row["student_id"], row["assignment"]): row for row in csv.DictReader(file)}
+    return float(rows[student, name]["score"]), float(rows[student, name]["max_score"])
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_solutions_earn_full_marks_and_every_cell_runs(course, name):
+    assert errors(course, "solved", name) == {}
+    score, most = exported(course, "solved", name)
+    assert score == most > 0
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_blank_earns_nothing(course, name):
+    assert exported(course, "blank", name)[0] == 0
+
+
+@pytest.mark.parametrize("name", MISTAKES)
+def test_mistakes_cost_their_own_points_and_are_explained(course, name):
+    failing = {f"test-{check}" for _, _, checks, _ in MISTAKES[name] for check in checks}
+    with Gradebook(f"sqlite:///{course / 'gradebook.db'}") as gradebook:
+        grades = gradebook.find_submission_notebook(name, name, "mistaken").grades
+        assert {grade.name for grade in grades if grade.score == 0} == failing
+        left = sum(grade.max_score for grade in grades if grade.name not in failing)
+    assert exported(course, "mistaken", name)[0] == left > 0
+    for _, _, checks, words in MISTAKES[name]:
+        message = errors(course, "mistaken", name)[f"test-{checks[0]}"]
+        assert message.startswith("AssertionError") and words in message
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_shipped_student_version_is_what_nbgrader_releases(course, name):
+    shipped = SOURCES.parent / f"{name}.ipynb"
+    advice = "run `autograd-lab assignments --overwrite`"
+    assert shipped.read_text("utf-8") == student_version(SOURCES / shipped.name), advice
+    released = nbformat.read(course / "release" / name / shipped.name, as_version=4)
+    assert nbformat.read(shipped, as_version=4).cells == released.cells
+
+
+def test_a_course_in_use_is_left_alone(course):
+    before = (course / "gradebook.db").read_bytes()
+    with pytest.raises(SystemExit, match="already in use"):
+        cli.main(["course", str(course)])
+    assert (course / "gradebook.db").read_bytes() == before
+
+
+def test_answers_in_a_student_version_are_replaced_only_on_request(tmp_path):
+    sources = shutil.copytree(SOURCES, tmp_path / "source")
+    first, *_ = write_student_versions(sources)
+    first.write_text("my answers")
+    with pytest.raises(CourseError, match=first.name):
+        write_student_versions(sources)
+    assert first.read_text() == "my answers"
+    assert write_student_versions(sources, overwrite=True) == [first]
+
+
+def test_a_broken_source_is_named_and_leaves_no_course(tmp_path, monkeypatch):
+    sources = tmp_path / "notebooks" / files.SOURCES
+    sources.mkdir(parents=True)
+    cell = nbformat.v4.new_code_cell("### BEGIN SOLUTION\nx = 1")
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), sources / "broken.ipynb")
+    monkeypatch.chdir(tmp_path)
+    for command in (["assignments"], ["course", "spring"]):
+        with pytest.raises(SystemExit, match="broken"):
+            cli.main(command)
+    assert not (tmp_path / "spring").exists()
