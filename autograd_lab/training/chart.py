@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -24,6 +25,7 @@ class Line(NamedTuple):
     opacity: float = 1.0
     width: float = 2.0
     dashed: bool = False
+    dots: bool = False  # a scatter, with no line
 
 
 class Axis(NamedTuple):
@@ -39,8 +41,12 @@ def chart(
     log: bool = False,
     percent: bool = False,
     ink: str = "currentColor",
+    ranges: Sequence[tuple[float, float]] = (),
+    background: bytes = b"",
 ) -> Html:
     """An `<svg>` element for an HTML widget. `log` applies unless a value is negative.
+
+    `ranges` fixes the ends of x, or of x and y. `background` is a PNG that fills the plot.
 
     >>> chart([Line([(0, 2.0), (1, 0.5)], "red", "train")], log=True).count("<polyline")
     1
@@ -49,8 +55,10 @@ def chart(
     lines = [x._replace(points=[p for p in x.points if abs(p[1]) < LARGEST]) for x in lines]
     xs, ys = ([point[i] for line in lines for point in line.points] for i in (0, 1))
     log = log and min(ys, default=0) >= 0 and max(ys, default=0) > 0
-    across = linear_axis(0, max([1, *xs]))
-    if percent:
+    across = linear_axis(*ranges[0]) if ranges else linear_axis(0, max([1, *xs]))
+    if len(ranges) == 2:
+        up = linear_axis(*ranges[1])
+    elif percent:
         up = linear_axis(min([0.9, *ys]) if ys else 0, 1)
     else:
         up = log_axis(ys) if log else linear_axis(min(ys, default=0), max(ys, default=1))
@@ -64,6 +72,10 @@ def chart(
     grid = f"M{LEFT} {TOP}V{height - BOTTOM}H{width - RIGHT}"
     parts = [_text(title + " (log scale)" * log, LEFT, 14, "start", "font-weight:bold")]
     parts.append(_text(x_label, (LEFT + width - RIGHT) / 2, height - 3, "middle"))
+    if background:
+        source = f"data:image/png;base64,{base64.b64encode(background).decode()}"
+        box = {"x": LEFT, "y": TOP, "width": width - LEFT - RIGHT, "height": height - TOP - BOTTOM}
+        parts.append(tag("image", href=source, preserveAspectRatio="none", **box))
     for x in across.ticks:
         parts.append(_text(f"{x:,.10g}", x_at(x), height - BOTTOM + 14, "middle"))
     for y in up.ticks:
@@ -96,6 +108,9 @@ def _text(words: object, x: float, y: float, anchor: str = "end", style: str = "
 
 
 def _stroke(line: Line, pixels: list[tuple[float, float]]) -> list[Html]:
+    if line.dots:  # a stroke of no length with round ends is a dot
+        style = f"stroke:{line.colour};stroke-width:5;stroke-linecap:round;opacity:{line.opacity}"
+        return [tag("path", d="".join(f"M{x} {y}h0" for x, y in pixels), style=style)]
     style = f"stroke-width:{line.width};stroke-linejoin:round" + ";stroke-dasharray:4" * line.dashed
     points = " ".join(f"{x},{y}" for x, y in pixels)
     path = tag(
@@ -137,7 +152,7 @@ def log_axis(values: Sequence[float]) -> Axis:
         ticks = linear_axis(low, high).ticks
     else:
         powers = range(math.floor(bottom), math.ceil(top), math.ceil((top - bottom) / 6))
-        factors = (1, 2, 5) if top - bottom < 2.2 else (1,)
+        factors = (1, 2, 5) if top - bottom < 2 else (1, 3) if top - bottom < 3.5 else (1,)
         ticks = [tick for p in powers for n in factors if low <= (tick := n * 10.0**p) <= high]
     return Axis(lambda value: (math.log10(max(value, low)) - bottom) / (top - bottom), ticks)
 

@@ -9,8 +9,6 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from autograd_lab.compiler.program import Program
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.randomness import generator, rewinding

@@ -45,6 +45,7 @@ class Live:
         self._task: asyncio.Task[None] | None = None
         self._shell: Any = get_ipython()  # type: ignore[no-untyped-call]
         self._cells: set[str] = set()
+        self._refresh_is_due = False
         self._label_button()
         self.attach()
 
@@ -69,6 +70,12 @@ class Live:
         else:
             self._loop.call_soon_threadsafe(self._act, action)
 
+    def refresh(self) -> None:
+        """Draw once the running cell is done, however often it asks."""
+        if not self._refresh_is_due:
+            self._refresh_is_due = True
+            self.do(lambda: setattr(self, "_refresh_is_due", False))
+
     def handler(self, action: Callable[[], object]) -> Callable[[Any], None]:
         """`action` as a callback for `on_click` or `observe`."""
         return lambda _: self.do(action)
@@ -87,7 +94,7 @@ class Live:
     def _act(self, action: Callable[[], object]) -> None:
         self._guarded(action)
         if not self.running:  # otherwise the next frame shows it
-            self._show()
+            self.show()
 
     def _guarded(self, action: Callable[[], object]) -> None:
         try:
@@ -95,7 +102,8 @@ class Live:
         except Exception as error:  # in a task or a callback, it would vanish
             self.report(error)
 
-    def _show(self) -> None:
+    def show(self) -> None:
+        """Draw now. Only for the main thread."""
         self._guarded(self.draw)
         self._label_button()
 
@@ -121,10 +129,10 @@ class Live:
                 # Work gets at least half of a frame, however slow the drawing is.
                 self._slice(max(FRAME - drawing, FRAME / 2))
                 started = perf_counter()
-                self._show()
+                self.show()
                 drawing = perf_counter() - started
                 await asyncio.sleep(REST)
-            self._show()
+            self.show()
         finally:
             if self._shell:
                 self._shell.events.unregister("pre_run_cell", self._before_cell)

@@ -1,0 +1,1 @@
+"""What the Trainer shows. Each panel turns the plain loop into HTML, and changes nothing."""

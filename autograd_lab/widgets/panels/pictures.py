@@ -1,0 +1,100 @@
+"""Small pictures that are quick enough to redraw while training runs."""
+
+from __future__ import annotations
+
+import io
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import to_rgb
+from matplotlib.image import imsave
+
+from autograd_lab.core.arrays import Array
+from autograd_lab.display import markup
+from autograd_lab.display.markup import Html, tag
+from autograd_lab.training import Loop
+from autograd_lab.training.chart import COLOURS
+
+POSITIVE, NEGATIVE = COLOURS["train"], markup.ORANGE
+SMALLEST_IMAGE = 7  # a row of 4, 9 or 16 numbers is more likely to come from a table
+
+
+def row(*children: object, gap: int = 16) -> Html:
+    style = f"display:flex;flex-wrap:wrap;align-items:baseline;gap:4px {gap}px;line-height:1.5"
+    return tag("div", *children, style=style)
+
+
+def titled(title: object, *children: object) -> Html:
+    return tag("div", tag("div", markup.muted(title)), *children, style="align-self:flex-start")
+
+
+def bar(share: float, colour: str) -> Html:
+    """A bar that is filled to a share between 0 and 1."""
+    filled = tag("div", style=f"width:{share:.0%};height:8px;background:{colour}")
+    return tag("div", filled, style=f"width:80px;background:{markup.tint(markup.GREY, 0.25)}")
+
+
+def histogram(values: Array, bins: int = 25) -> Html:
+    """The spread of some values, between their least and their greatest."""
+    values = values.ravel()[:: 1 + values.size // 20_000].astype(float)
+    values = values[np.isfinite(values)]
+    if not values.size:
+        return markup.muted("not finite")
+    low, high = values.min(), values.max()
+    places = (values - low) / (high - low or 1) * bins
+    counts = np.bincount(places.astype(int).clip(max=bins - 1), minlength=bins)
+    heights = 20 * np.sqrt(counts / counts.max())  # the root keeps rare values visible
+    path = "".join(f"M{4 * i + 2} 20v-{height:.1f}" for i, height in enumerate(heights))
+    bars = tag("path", d=path, style=f"stroke:{POSITIVE};stroke-width:3")
+    ends = [
+        tag("span", markup.number(end, 2), style="display:inline-block;width:7ch;text-align:center")
+        for end in (low, high)
+    ]
+    drawing = tag("svg", bars, width=4 * bins, height=20, style="vertical-align:middle")
+    return tag("span", ends[0], drawing, ends[1], style="white-space:nowrap")
+
+
+def png(colours: Array) -> bytes:
+    """A picture from rows of RGB or RGBA values between 0 and 1."""
+    file = io.BytesIO()
+    pixels = (255 * np.nan_to_num(colours).clip(0, 1)).astype(np.uint8, order="C")
+    imsave(file, pixels, format="png", pil_kwargs={"compress_level": 1})
+    return file.getvalue()
+
+
+def pixels(colours: Array, alt: str, width: int, height: int) -> Html:
+    style = f"image-rendering:pixelated;height:{height}px;display:block"
+    return markup.image(png(colours), alt, width, style)
+
+
+def signed(values: Array, limit: float) -> Array:
+    """RGBA: blue above zero and orange below. Zero is clear, to suit both themes. NaN is grey."""
+    colours = np.where(values[..., None] > 0, to_rgb(POSITIVE), to_rgb(NEGATIVE))
+    colours = np.dstack([colours, np.abs(values) / (limit or 1)])
+    colours[np.isnan(values)] = (*to_rgb(markup.GREY), 0.6)
+    return colours
+
+
+def tiles(images: Array, columns: int) -> Array:
+    """Images of shape (count, height, width) as one, with NaN in the gaps."""
+    count, height, width = images.shape
+    rows = math.ceil(count / columns)
+    padding = ((0, rows * columns - count), (0, 1), (0, 1))
+    padded = np.pad(images.astype(float), padding, constant_values=np.nan)
+    sheet = padded.reshape(rows, columns, height + 1, width + 1).swapaxes(1, 2)
+    return sheet.reshape(rows * (height + 1), -1)[:-1, :-1]
+
+
+def image_feed(loop: Loop) -> tuple[str, tuple[int, int, int]] | None:
+    """The name of an input that looks like images, and their (channels, height, width)."""
+    for name, axis in loop.train.axes.items():
+        placeholder = loop.program.placeholders[name]
+        if axis == 0 and placeholder.role == "input" and placeholder.dtype.kind == "f":
+            shape: Any = loop.train.feeds[name].shape[1:]
+            side = math.isqrt(math.prod(shape))
+            if shape in ((side * side,), (side, side)) and side >= SMALLEST_IMAGE:
+                return name, (1, side, side)
+            if len(shape) == 3 and shape[0] in (1, 3):
+                return name, shape
+    return None

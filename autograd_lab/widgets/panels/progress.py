@@ -1,0 +1,38 @@
+"""Where the run stands: a line of numbers, and the curves."""
+
+from __future__ import annotations
+
+from autograd_lab.display import markup
+from autograd_lab.display.markup import Html, tag
+from autograd_lab.training import Curve, Loop
+from autograd_lab.training.chart import COLOURS, Line, measure_charts
+from autograd_lab.widgets.panels.pictures import bar, row
+
+RUN_COLOURS = (markup.GREEN, markup.PURPLE, markup.VERMILION, markup.SKY, markup.GREY)
+
+
+def status(loop: Loop, speed: float | None) -> Html:
+    numbers = {"epoch": f"{loop.epoch:,}", "step": f"{loop.steps:,}", **loop.history.latest()}
+    if speed is not None:
+        numbers["steps/s"] = f"{speed:,.0f}" if speed >= 10 else f"{speed:.2g}"
+    # Least widths keep the line still while its numbers change.
+    style = "display:inline-block;min-width:6ch;font-variant-numeric:tabular-nums"
+    cells = [
+        tag("span", markup.muted(name), " ", tag("b", value, style=style))
+        for name, value in numbers.items()
+    ]
+    return row(bar(loop.position / loop.train.count, COLOURS["train"]), *cells)
+
+
+def curves(loop: Loop) -> Html:
+    behind: dict[str, list[Line]] = {"loss": [], "accuracy": []}
+    part, legend = "test" if loop.test else "train", []
+    for run, colour in zip(loop.earlier_runs, RUN_COLOURS):
+        for measure, lines in behind.items():
+            points = run.curves.get(f"{part}_{measure}", Curve()).points
+            lines.append(Line(points, colour, opacity=0.6, width=1.5, dashed=True))
+        legend.append(tag("span", tag("b", "╍ ", style=f"color:{colour}"), run.settings))
+    behind["loss"].append(Line(loop.curves["batch_loss"].points, COLOURS["train"], "", 0.3, 1))
+    charts = measure_charts({name: loop.curves[name] for name in loop.history}, behind)
+    earlier = row(markup.muted(f"earlier runs ({part}):"), *legend) if legend else ""
+    return markup.stack(row(*charts), earlier)

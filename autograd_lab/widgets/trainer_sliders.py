@@ -1,0 +1,65 @@
+"""The sliders for the learning rate and the batch size, kept in step with what code sets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import ipywidgets as widgets
+
+from autograd_lab.training import Loop
+from autograd_lab.widgets.live import Live
+
+RATES = [float(f"{digit}e{power}") for power in range(-5, 1) for digit in (1, 2, 3, 5)] + [10.0]
+SIZES = [2**power for power in range(11)]
+
+
+class Sliders:
+    def __init__(self, loop: Loop, live: Live) -> None:
+        self.loop = loop
+        self.rate = Setting("Learning rate", RATES, live, loop.optimizer, "lr")
+        sizes = [size for size in SIZES if size < loop.train.count]
+        sizes += [loop.train.count] * (loop.train.count <= 4 * SIZES[-1])
+        self.size = Setting("Batch size", sizes, live, loop, "batch_size")
+        self.widgets = [self.rate.slider, *([self.size.slider] if loop.train.axes else [])]
+
+    def follow(self) -> None:
+        self.rate.follow()
+        self.size.follow()
+
+
+class Setting:
+    """A slider for one attribute. A value that code sets joins the choices."""
+
+    def __init__(self, label: str, choices: list[Any], live: Live, owner: Any, name: str) -> None:
+        self._choices, self._live, self._owner, self._name = choices, live, owner, name
+        self._shown: float | Callable[[int], float] | None = None
+        self._following = False
+        self.slider = widgets.SelectionSlider(
+            options=choices,
+            description=label,
+            style={"description_width": "initial"},
+            layout={"width": "280px", "margin": "2px 2px 2px 12px"},
+        )
+        self.follow()
+        self.slider.observe(self._moved, "value")
+
+    def follow(self) -> None:
+        value = getattr(self._owner, self._name)
+        if value == self._shown:
+            return
+        self._shown, self._following = value, True
+        if callable(value):  # a schedule is in charge
+            self.slider.options = [("scheduled", value)]
+        else:
+            self.slider.options = [(f"{x:.6g}", x) for x in sorted({*self._choices, value})]
+        self.slider.value, self.slider.disabled = value, callable(value)
+        self._following = False
+
+    def _moved(self, change: Any) -> None:
+        if not self._following:
+            self._live.do(lambda: self._set(change["new"]))
+
+    def _set(self, value: float) -> None:
+        setattr(self._owner, self._name, value)
+        self._shown = value

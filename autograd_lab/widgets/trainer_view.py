@@ -1,0 +1,167 @@
+"""The Trainer's controls, curves and tabs. All state of the training is in the trainer."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Callable
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+import ipywidgets as widgets
+
+import autograd_lab as al
+from autograd_lab.display import markup
+from autograd_lab.errors import NumericalError
+from autograd_lab.training.chart import history_bundle
+from autograd_lab.widgets.live import Live
+from autograd_lab.widgets.panels.layers import layers
+from autograd_lab.widgets.panels.predictions import Predictions
+from autograd_lab.widgets.panels.progress import curves, status
+from autograd_lab.widgets.panels.weights import weights
+from autograd_lab.widgets.trainer_sliders import Sliders
+
+if TYPE_CHECKING:
+    from autograd_lab.widgets.trainer import Trainer
+
+PANEL_SHARE = 0.08  # of the time, at most, goes to the open tab while training runs
+WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+DIVERGED = (
+    "Training paused at step {:,}, on the last weights that were finite. If the loss was "
+    "climbing, lower the learning rate and press Reset."
+)
+
+
+class TrainerView:
+    def __init__(self, trainer: Trainer) -> None:
+        self.trainer = trainer
+        self.live = Live(self._work, self.draw)
+        self._last_epoch = math.inf  # at which the loop pauses by itself
+        self._frames: deque[tuple[float, int]] = deque(maxlen=20)  # (time, steps), for the speed
+        self._panel_due = 0.0
+        self._schedule: tuple[int, str] = (0, "")  # a batch size and its drawing
+
+        self.sliders = Sliders(trainer, self.live)
+        self.buttons = {
+            name: self._button(name, *rest)
+            for name, *rest in (
+                ("Step", "step-forward", "Train on one batch", self._step),
+                ("Epoch", "fast-forward", "Train to the end of the epoch", self._epoch),
+                ("Reset", "undo", "Go back to the first weights", trainer.reset),
+                ("Inspect", "search", "Go through the next batch op by op", self._inspect),
+            )
+        }
+        self.status, self.curves, self.stepper = widgets.HTML(), widgets.HTML(), widgets.VBox()
+        self._panels: dict[str, Callable[[], str]] = {
+            "Predictions": Predictions(trainer, trainer.classes).draw,
+            "Layers": lambda: layers(trainer),
+            "Weights": lambda: weights(trainer),
+            "Schedule": self._draw_schedule,
+        }
+        self.tabs = widgets.Tab([widgets.HTML(layout={"overflow": "auto"}) for _ in self._panels])
+        for index, title in enumerate(self._panels):
+            self.tabs.set_title(index, title)
+        self.tabs.observe(self.live.handler(self._open_tab), "selected_index")
+        controls = [self.live.button, *self.buttons.values(), *self.sliders.widgets]
+        self.widget = widgets.VBox(
+            [
+                widgets.HBox(controls, layout={"flex_flow": "row wrap"}),
+                *(self.status, self.live.message, self.curves, self.stepper, self.tabs),
+            ],
+            layout={"max_width": "1080px"},
+        )
+
+    def bundle(self) -> dict[str, Any]:
+        """The widget, and a still picture for readers who have no kernel."""
+        self.live.attach()
+        self.live.show()
+        still = history_bundle(self.trainer.history, repr(self.trainer))
+        hint = markup.note("Run this cell for the live controls: Run, Step, Epoch and Reset.")
+        still["text/html"] += hint
+        view = {"version_major": 2, "version_minor": 0, "model_id": self.widget.model_id}
+        return still | {WIDGET_VIEW: view}
+
+    def settle(self) -> None:
+        """Pause, and show what code has done to the trainer."""
+        self.live.pause()
+        self.live.report(None)
+        self._close_stepper()
+        self.live.refresh()
+
+    def draw(self) -> None:
+        self.draw_progress()
+        if not self.live.running:
+            self._frames.clear()
+            self._last_epoch = math.inf
+        elif perf_counter() < self._panel_due:
+            return
+        started, index = perf_counter(), self.tabs.selected_index or 0
+        try:
+            content = list(self._panels.values())[index]()
+        except Exception as error:  # a picture that cannot be made is no reason to stop training
+            content = markup.note(f"This tab cannot be drawn. {type(error).__name__}: {error}")
+        self.tabs.children[index].value = content
+        self._panel_due = started + (perf_counter() - started) / PANEL_SHARE
+
+    def draw_progress(self) -> None:
+        self._frames.append((perf_counter(), self.trainer.steps))
+        (then, before), (now, steps) = self._frames[0], self._frames[-1]
+        speed = (steps - before) / (now - then) if self.live.running and steps > before else None
+        self.status.value = status(self.trainer, speed)
+        self.curves.value = curves(self.trainer)
+        self.sliders.follow()
+
+    def _button(self, name: str, icon: str, tip: str, action: Callable[[], None]) -> Any:
+        button = widgets.Button(description=name, icon=icon, tooltip=tip, layout={"width": "90px"})
+        button.on_click(self.live.handler(action))
+        return button
+
+    def _advance(self, **limits: float) -> bool:
+        self._close_stepper()  # it shows weights that are about to change
+        try:
+            return self.trainer.advance(**limits)
+        except NumericalError as error:
+            error.add_note(DIVERGED.format(self.trainer.steps))
+            raise
+
+    def _work(self, seconds: float) -> bool:
+        return self._advance(epochs=self._last_epoch - self.trainer.epoch, seconds=seconds)
+
+    def _step(self) -> None:
+        self.live.pause()
+        self.live.report(None)
+        self._advance(steps=1)
+
+    def _epoch(self) -> None:
+        # An epoch can be long, so it runs live. Each click that arrives meanwhile adds one.
+        is_counting = self.live.running and self._last_epoch < math.inf
+        self._last_epoch = 1 + (self._last_epoch if is_counting else self.trainer.epoch)
+        self.live.run()
+
+    def _inspect(self) -> None:
+        self.live.pause()
+        if self.stepper.children:
+            self._close_stepper()
+            return
+        trace = self.trainer.program.trace(self.trainer.next_batch())
+        self.stepper.children = [al.Stepper(trace).widget]
+
+    def _close_stepper(self) -> None:
+        if self.stepper.children:
+            self.stepper.children = []
+
+    def _open_tab(self) -> None:
+        self._panel_due, self._schedule = 0.0, (0, "")
+
+    def _draw_schedule(self) -> str:
+        trainer = self.trainer
+        if self._schedule[0] != trainer.batch_size:
+            sizes = {
+                str(name): size
+                for feed, array in trainer.train.spread(trainer.batch_size).items()
+                for name, size in zip(trainer.program.placeholders[feed].shape, array.shape)
+                if not isinstance(name, int)
+            }
+            drawing = trainer.program.schedule("step", **sizes)._repr_mimebundle_()["text/html"]
+            self._schedule = trainer.batch_size, drawing
+        return self._schedule[1]
