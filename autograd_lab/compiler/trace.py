@@ -13,6 +13,7 @@ import autograd_lab as al
 from autograd_lab.compiler.computation import Computation, Stored
 from autograd_lab.compiler.diagnosis import Finding, first_nonfinite
 from autograd_lab.compiler.memory import check_size, nbytes
+from autograd_lab.compiler.profile import Profile, profile
 from autograd_lab.compiler.schedule import Schedule, Step, Value
 from autograd_lab.core.arrays import Array, read_only
 from autograd_lab.core.backprop import Term, topological_order
@@ -78,6 +79,10 @@ class Trace(Drawable):
         """The first step that made a NaN or an infinity, or None."""
         return first_nonfinite(self)
 
+    def profile(self, repeats: int = 20) -> Profile:
+        """How long each step takes: the best of `repeats` runs of its kernel."""
+        return profile(self, repeats)
+
     @cached_property
     def forward(self) -> dict[str, Value]:
         """The feeds, variables and forward values, each under a name of its own."""
@@ -103,12 +108,13 @@ class Trace(Drawable):
 
     @cached_property
     def _gradient_values(self) -> dict[Value, Value]:
-        schedule, found = self.schedule, {}
+        schedule = self.schedule
+        found: dict[Value, Value] = {}
         for key in schedule.computation.watched:
             if type(key) is tuple and key[0] == "gradient of":
                 value, gradient = schedule.watched(key[1]), schedule.watched(key)
                 if value and gradient:
-                    found.setdefault(value, gradient)  # type: ignore[var-annotated]
+                    found.setdefault(value, gradient)
         return found
 
     @cached_property

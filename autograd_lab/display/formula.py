@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 import autograd_lab as al
 from autograd_lab.core.arrays import Array
@@ -15,7 +16,16 @@ from autograd_lab.core.op import OPS, Op
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.display import markup
-from autograd_lab.display.latex import Formula, adjoint, call, expand, literal, symbol
+from autograd_lab.display.latex import (
+    Formula,
+    adjoint,
+    call,
+    equation,
+    expand,
+    literal,
+    numbered_parts,
+    symbol,
+)
 
 __all__ = ["OpFormulas", "formulas_html", "op_formulas", "symbol"]
 
@@ -47,7 +57,7 @@ def op_formulas(op: Any) -> OpFormulas:
     op = OPS[op] if isinstance(op, str) else getattr(op, "op", op)
     names = _operand_names(op, 2)
     operands = [Formula(symbol(name)) for name in names]
-    plain = OpFormulas(op.name, f"y = {call(op, operands).latex}")
+    plain = OpFormulas(op.name, equation("y", call(op, operands)))
     if not op.differentiable or op.blocks_gradient:
         return plain._replace(remark=ZERO_GRADIENT if op.differentiable else NO_GRADIENT)
     if op.tolerates_dead or op.name == "switch":
@@ -58,10 +68,14 @@ def op_formulas(op: Any) -> OpFormulas:
         backward = rf"{gradients} = \operatorname{{backward}}({arguments})"
         return plain._replace(backward=(backward,), remark=CUSTOM)
     guesses = [Sample(*[shape] * len(names)) for shape in ((3, 3), (3,))]
-    for sample in (*op.samples, *guesses):
+    fullest_first = sorted(op.samples, key=lambda sample: sample.operands.count(None))
+    for sample in (*fullest_first, *guesses):
         try:
             instance = op if isinstance(op, Op) else op(**sample.attributes)
-            return _from_sample(instance, sample.arrays())
+            arrays: Sequence[Any] = sample.arrays()
+            if op.elementwise:  # the rule itself, without the sums that undo broadcasting
+                arrays = np.broadcast_arrays(*arrays)
+            return _from_sample(instance, arrays)
         except (ValueError, TypeError):  # this op, or its settings, need other operands
             continue
     return plain._replace(remark=NO_SAMPLE)
@@ -69,7 +83,7 @@ def op_formulas(op: Any) -> OpFormulas:
 
 def _operand_names(op: Op | type[Op], count: int) -> list[str]:
     names = [f"x{i + 1}" for i in range(count)] if op.operands is None else op.operands
-    return ["x2" if name == "y" else name for name in names]  # y is the output
+    return ["y0" if name == "y" else name for name in names]  # y is the output
 
 
 @Setting(lazy=True, recording=True, training=True, branches=(), site=Site())
@@ -91,15 +105,14 @@ def _from_sample(op: Op, arrays: Sequence[Array | None]) -> OpFormulas:
             return Formula(symbols[x], is_scalar=not x.shape)
         return literal(x) or (Formula("c") if x.op is None else None)
 
-    numbers = itertools.count(1)
-    rules, parts = expand([found[x] for x in wanted], known, lambda _: f"u_{{{next(numbers)}}}")
+    rules, parts = expand([found[x] for x in wanted], known, numbered_parts())
     forward = call(op, [None if x is None else known(x) for x in inputs])
     backward = tuple(f"{adjoint(symbols[x])} = {rule.latex}" for x, rule in zip(wanted, rules))
-    example = [f"{name} of shape {x.shape}" for x, name in named.items()]
+    example = [f"{name} of shape {x.shape}" for x, name in named.items() if not op.elementwise]
     example += [f"{key}={value!r}" for key, value in op.attributes.items() if _is_brief(value)]
-    remark = "" if op.elementwise and not op.attributes else f"For {', '.join(example)}."
+    remark = f"For {', '.join(example)}." if example else ""
     remark = remark if backward else "No gradient passes through it."
-    return OpFormulas(op.name, f"y = {forward.latex}", backward, tuple(parts), remark)
+    return OpFormulas(op.name, equation("y", forward), backward, tuple(parts), remark)
 
 
 def _is_brief(setting: object) -> bool:
@@ -110,7 +123,7 @@ def formulas_html(op: Any) -> markup.Html:
     """The formulas as a small table. In a widget, put it into an `HTMLMath`."""
     formulas = op_formulas(op)
     rows = [
-        (markup.badge(title, colour), markup.stack(*map(_line, lines)))
+        (markup.badge(title, colour), markup.stack(*map(markup.math_line, lines)))
         for title, colour, lines in (
             ("forward", markup.PHASE_COLOURS["forward"], [formulas.forward]),
             ("backward", markup.PHASE_COLOURS["backward"], formulas.backward),
@@ -121,7 +134,3 @@ def formulas_html(op: Any) -> markup.Html:
     bar = markup.math(rf"{adjoint('y')} = \partial\,\mathrm{{loss}} / \partial y")
     legend = markup.join(["A bar marks a gradient: ", bar, ". "]) if formulas.backward else ""
     return markup.stack(markup.table((), rows), markup.muted(legend, formulas.remark))
-
-
-def _line(latex: str) -> markup.Html:
-    return markup.tag("div", markup.math(latex), style="margin:4px 0")

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.backprop import topological_order
+from autograd_lab.core.leaves import Literal
 from autograd_lab.core.op import Op
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.display import markup
+from autograd_lab.ops.shapes import Transpose
 
-ATOM, POWER, PRODUCT, SUM, COMPARISON, ANYTHING = range(6)  # see `Op.precedence`
+ATOM, POWER, PRODUCT, SUM, COMPARISON = range(5)  # see `Op.precedence`
 MOST_OPERANDS = 6
 LONGEST = 220  # characters of LaTeX, past which a part gets a name and a line of its own
 SPECIAL = {c: rf"\{c}" for c in "$&%#_{} "} | {"\\": r"{\backslash}", "^": "{˄}", "~": r"{\sim}"}
@@ -47,14 +48,8 @@ def symbol(name: str) -> str:
     >>> print(symbol("x"), symbol("t12"), symbol("50%"))
     x t_{12} \mathrm{50\%}
     """
-    if match := re.fullmatch(r"([^\W\d_])_?([0-9]{1,9})?", name):
-        return (
-            f"{match[1]}_{{{match[2]}}}"
-            if match[2]
-            else name[0]
-            if len(name) == 1
-            else upright(name)
-        )
+    if match := re.fullmatch(r"([^\W\d_])([0-9]{0,9})", name):
+        return f"{match[1]}_{{{match[2]}}}" if match[2] else name
     return upright(name)
 
 
@@ -63,25 +58,25 @@ def adjoint(latex: str) -> str:
     return rf"\overline{{{latex}}}"
 
 
-def number(value: float) -> str:
+def number(value: float, digits: int = 4) -> str:
     if not math.isfinite(value):
         return r"\mathrm{NaN}" if math.isnan(value) else r"\infty" if value > 0 else r"-\infty"
     if isinstance(value, bool):
         return rf"\mathrm{{{value}}}"
-    return re.sub(r"e\+?(-?)0*(\d+)", r"{\\times}10^{\1\2}", markup.number(value))
+    return re.sub(r"e\+?(-?)0*(\d+)", r"{\\times}10^{\1\2}", markup.number(value, digits))
 
 
-def numbers(array: Array) -> Formula:
+def numbers(array: Array, digits: int = 4) -> Formula:
     r"""A number, a vector or a matrix.
 
     >>> print(numbers(np.array([1.5, -2e-7])).latex)
     \left[\begin{array}{rr}1.5 & -2{\times}10^{-7}\end{array}\right]
     """
     if not array.ndim:
-        text = number(array.item())
+        text = number(array.item(), digits)
         return Formula(text, SUM if text[0] == "-" else PRODUCT if "^" in text else ATOM, True)
     rows = array.reshape(-1, array.shape[-1]).tolist()
-    body = r" \\ ".join(" & ".join(map(number, row)) for row in rows)
+    body = r" \\ ".join(" & ".join(number(x, digits) for x in row) for row in rows)
     return Formula(rf"\left[\begin{{array}}{{{'r' * len(rows[0])}}}{body}\end{{array}}\right]")
 
 
@@ -91,16 +86,13 @@ def call(op: Op | type[Op], operands: Sequence[Formula | None]) -> Formula:
     >>> print(call(al.subtract.op, [Formula("a"), Formula("b + c", SUM)]).latex)
     a - \left(b + c\right)
     """
-    template = op.latex or rf"{upright(op.name)}(#*)"
+    template = _template(op)
     given = [operand for operand in operands if operand is not None]
     for place in re.findall(r"#(\d)", template):
         if int(place) > len(operands) or operands[int(place) - 1] is None:
             template = re.sub(rf"\s*[+,;]?\s*#{place}", "", template)
     if any(operand.is_scalar for operand in given):
         template = template.replace(r"\odot", r"\cdot")
-    if (axis := getattr(op, "axis", None)) != getattr(type(op), "axis", axis):
-        along = upright(f"axis {axis}")
-        template = re.sub(r"^(\\\w+(\{[^{}]*\})?)\(", lambda m: f"{m[1]}_{{{along}}}(", template)
 
     def operand(match: re.Match[str]) -> str:
         if match[1] == "*":
@@ -116,6 +108,24 @@ def call(op: Op | type[Op], operands: Sequence[Formula | None]) -> Formula:
     return Formula(re.sub(r"#(\d|\*)", operand, template), op.precedence)
 
 
+def _template(op: Op | type[Op]) -> str:
+    """The op's LaTeX, with the settings that change its meaning."""
+    template = op.latex or rf"{upright(op.name)}(#*)"
+    if op.name == "transpose" and getattr(op, "axes", None) not in (None, (1, 0)):
+        template = r"\operatorname{permute}(#1)"
+    if getattr(op, "transposed", False):
+        template = template.replace("(#1)", r"(#1)^\top")
+    if (axis := getattr(op, "axis", None)) != getattr(type(op), "axis", axis):
+        axes = ",".join(map(str, axis)) if isinstance(axis, tuple) else axis
+        below = r"\mathrm{all}" if axis is None else rf"\mathrm{{axis}}\,{{{axes}}}"
+        template = re.sub(r"^(\\\w+(\{[^{}]*\})?)\(", lambda m: f"{m[1]}_{{{below}}}(", template)
+    return template
+
+
+def equation(left: str, right: Formula) -> str:
+    return f"{left} = {f'[{right.latex}]' if right.precedence == COMPARISON else right.latex}"
+
+
 def _needs_brackets(part: Formula, before: str, after: str) -> bool:
     if re.match(r"\}?[\^\[]", after):
         return part.precedence > ATOM or part.latex.startswith(r"\frac")
@@ -124,15 +134,15 @@ def _needs_brackets(part: Formula, before: str, after: str) -> bool:
             regroups = before.endswith(("+", r"\cdot")) and not part.latex.startswith("-")
             if part.precedence > level or (part.precedence == level and not regroups):
                 return True
-        if re.match(signs, after) and part.precedence > level:
+        if re.match(signs, after) and part.precedence > min(level, SUM):
             return part.precedence > SUM or not re.fullmatch(r"-[\d.]+", part.latex)
     return False
 
 
 def literal(tensor: Tensor) -> Formula | None:
     """A single number that was written into the code."""
-    if tensor.op is None and tensor.array is not None and not tensor.shape:
-        return numbers(np.asarray(tensor.array))
+    if isinstance(tensor, Literal) and tensor.name is None and not tensor.shape:
+        return numbers(tensor.value, digits=6)
     return None
 
 
@@ -148,7 +158,7 @@ def expand(
     order = topological_order(roots, lambda node: known(node) is None)
     uses = Counter(operand for node in order for operand in node.inputs)
     written: dict[Tensor, Formula] = {}
-    definitions = []
+    definitions, ends = [], set(roots)
 
     def formula(node: Tensor) -> Formula:
         return known(node) or written[node]
@@ -156,9 +166,21 @@ def expand(
     for node in order:
         assert node.op is not None
         result = call(node.op, [formula(operand) for operand in node.inputs])
+        if _is_flip(node) and _is_flip(inner := node.inputs[0]) and inner in written:
+            result = formula(inner.inputs[0])
         is_long = len(result.latex) > (LONGEST if uses[node] < 2 else LONGEST // 4)
-        if name and is_long and node not in roots:
-            definitions.append(f"{(short := name(node))} = {result.latex}")
+        if name and is_long and node not in ends:
+            definitions.append(equation(short := name(node), result))
             result = Formula(short)
         written[node] = result._replace(is_scalar=not node.shape)
     return [formula(root) for root in roots], definitions
+
+
+def numbered_parts() -> Callable[[Tensor], str]:
+    """Names for `expand` to hand out: u₁, u₂, ..."""
+    counter = itertools.count(1)
+    return lambda _: f"u_{{{next(counter)}}}"
+
+
+def _is_flip(node: Tensor) -> bool:
+    return isinstance(node.op, Transpose) and node.op.axes is None

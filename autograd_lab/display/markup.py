@@ -63,6 +63,10 @@ def math(latex: str) -> Html:
     return Html(rf"$\displaystyle {html.escape(latex)}$")
 
 
+def math_line(latex: str) -> Html:
+    return tag("div", math(latex), style="margin:4px 0")
+
+
 def code(text: object) -> Html:
     return tag("span", text, style=f"{MONOSPACE};white-space:pre-wrap")
 
@@ -162,6 +166,11 @@ def number(value: float, digits: int = 4) -> str:
 
 def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
+def more(n: int, noun: str) -> Html:
+    """Says how many were left out of a list, if any were."""
+    return muted(f"and {n:,} more {noun}{'s' * (n != 1)}") if n > 0 else Html()
 
 
 def byte_size(n: float) -> str:

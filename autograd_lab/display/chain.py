@@ -1,0 +1,108 @@
+"""A trace's steps and uses of the chain rule, in symbols and with the numbers put in.
+
+Every formula is printed from the steps that ran, so it cannot disagree with them.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from autograd_lab.compiler.schedule import ChainTerm, Step, Value
+from autograd_lab.compiler.trace import Trace
+from autograd_lab.core.backprop import topological_order
+from autograd_lab.core.tensor import Tensor
+from autograd_lab.display import latex
+from autograd_lab.display.latex import Formula, adjoint
+
+MOST_NUMBERS = 4  # in an array that is put into a formula
+LONGEST = 600  # characters of LaTeX with numbers
+
+
+class Rule(NamedTuple):
+    """One use of the chain rule, as LaTeX."""
+
+    symbols: str
+    numbers: str | None  # None if the arrays are too large, or did not run
+    running_sum: str | None  # at a fork: what was there, plus this term
+    definitions: tuple[str, ...]
+
+
+def symbol(trace: Trace, value: Value) -> Formula:
+    if number := latex.literal(value.tensor):
+        return number
+    if value.gradient_of is not None and value.label is None:
+        text = adjoint(latex.symbol(trace.name_of(value.gradient_of)))
+    else:
+        text = latex.symbol(trace.name_of(value))
+    return Formula(text, is_scalar=not value.shape)
+
+
+def numbers(trace: Trace, value: Value) -> Formula | None:
+    array = trace.arrays[value]
+    if array is None or not 0 < array.size <= MOST_NUMBERS or array.ndim > 2:
+        return None
+    return latex.numbers(array)
+
+
+def step_formula(trace: Trace, step: Step, with_numbers: bool = False) -> str:
+    """The step as an equation, which goes on to its numbers if they are wanted and few."""
+    operands = [symbol(trace, value) for value in step.inputs]
+    sides = [latex.equation(symbol(trace, step.output).latex, latex.call(step.operation, operands))]
+    if with_numbers and (result := numbers(trace, step.output)):
+        given = [numbers(trace, value) for value in step.inputs]
+        if all(given) and len(filled := latex.call(step.operation, given).latex) < LONGEST:
+            sides.append(f"[{filled}]" if step.operation.precedence == latex.COMPARISON else filled)
+        sides.append(result.latex)
+    return _chained(sides)
+
+
+def own_steps(term: ChainTerm) -> list[Tensor]:
+    """The nodes that compute a term and add it in. None do, if the gradient is only handed on."""
+    nodes = topological_order([term.term.tensor], lambda node: _is_part(term, node))
+    return nodes if term.total is term.term else [*nodes, term.total.tensor]
+
+
+def _is_part(term: ChainTerm, node: Tensor) -> bool:
+    """Whether a node was built by the gradient rule of the term's step."""
+    origin, own = node.site.origin, term.term.tensor.site.origin
+    is_backward = node.op is not None and node.site.phase == "backward"
+    return is_backward and origin is own and node.serial > term.upstream.tensor.serial
+
+
+def chain_rule(trace: Trace, term: ChainTerm) -> Rule:
+    values, operand = trace.schedule.values, term.step.inputs[term.position]
+    x, y = (latex.symbol(trace.name_of(value)) for value in (operand, term.step.output))
+    leaves: dict[Tensor, Formula | None] = {}
+
+    def in_symbols(node: Tensor) -> Formula | None:
+        if _is_part(term, node):
+            return None
+        leaves[node] = numbers(trace, values[node])
+        if node is term.upstream.tensor:
+            return Formula(adjoint(y), is_scalar=not node.shape)
+        return symbol(trace, values[node])
+
+    root = [term.term.tensor]
+    (rule,), parts = latex.expand(root, in_symbols, lambda node: symbol(trace, values[node]).latex)
+    is_fork = term.total is not term.term
+    left = adjoint(x) + (r" \mathrel{+}= " if is_fork else " = ")
+    if not operand.shape and not term.step.output.shape:
+        left += rf"{adjoint(y)} \, \frac{{\partial {y}}}{{\partial {x}}} = "
+
+    worked = running_sum = None
+    if result := numbers(trace, term.term):
+        sides = [result.latex]
+        if all(leaves.values()) and not parts:
+            (filled,), _ = latex.expand(root, leaves.get, None)
+            sides = [filled.latex] * (len(filled.latex) < LONGEST) + sides
+        worked = _chained(sides)
+    addition = term.total.tensor
+    if is_fork and addition.op and (total := numbers(trace, term.total)):
+        addends = [numbers(trace, values[node]) for node in addition.inputs]
+        if all(addends):
+            running_sum = f"{adjoint(x)} = {latex.call(addition.op, addends).latex} = {total.latex}"
+    return Rule(left + rule.latex, worked, running_sum, tuple(parts))
+
+
+def _chained(sides: list[str]) -> str:
+    return " = ".join(dict.fromkeys(sides))

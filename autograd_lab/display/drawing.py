@@ -1,0 +1,89 @@
+"""Lays out DOT with the Graphviz that pygraphviz bundles, so no `dot` program is needed."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import threading
+from pathlib import Path
+
+import graphviz
+import pygraphviz
+
+from autograd_lab.display import markup
+from autograd_lab.display.dot import FONT
+
+FORMATS = ("svg", "png", "pdf")
+PNG_DPI = 144
+LOCK = threading.Lock()  # Graphviz keeps global state
+
+
+class Drawing:
+    """A picture that a notebook shows, and that saves as SVG, PNG or PDF."""
+
+    def __init__(self, dot: graphviz.Digraph, description: str, scrolls: bool = False) -> None:
+        self.dot, self.description = dot, description
+        self.scrolls = scrolls  # sideways, since shrinking it to fit would make it unreadable
+
+    def render(self, format: str) -> bytes:
+        with LOCK:
+            _load_fonts()
+            graph = pygraphviz.AGraph(string=self.dot.source)
+            if format == "png":
+                graph.graph_attr["dpi"] = PNG_DPI
+            return bytes(graph.draw(format=format, prog="dot"))
+
+    @functools.cached_property
+    def svg(self) -> str:
+        """Without what no viewer needs, since notebooks are stored with their outputs."""
+        svg = self.render("svg").decode()
+        svg = svg[svg.index("<svg") :]
+        svg = re.sub(r'<!--.*?-->|<title>.*?</title>| class="\w+"|\n(?=<)', "", svg, flags=re.S)
+        svg = re.sub(r' (font-family|xml:space)="[^"<>]*"(?=[^<>]*>)| text-anchor="start"', "", svg)
+        svg = re.sub(r"<[^>]*>", lambda tag: re.sub(r"(\.\d)\d+", r"\1", tag[0]), svg)
+        shared = f'font-family="{FONT}" xml:space="preserve"'
+        return re.sub(r"<svg[^>]*?(?=viewBox)", f"<svg {shared} ", svg, count=1)
+
+    @functools.cached_property
+    def size(self) -> tuple[int, int]:
+        """Width and height in pixels."""
+        width, height = re.findall(r'viewBox="\S+ \S+ (\S+) (\S+)"', self.svg)[0]
+        return round(float(width)), round(float(height))
+
+    def html(self, css: str = "", band: tuple[float, int] | None = None) -> markup.Html:
+        """As an image. `css` restyles its parts, and `band` is a (top, height) to crop it to."""
+        width = self.size[0]
+        top, height = band or (0, self.size[1])
+        frame = f'width="{width}" height="{height}" viewBox="0 {top:.0f} {width} {height}"'
+        svg = re.sub(r'viewBox="[^"]*"([^>]*>)', rf"{frame}\1<style/>", self.svg, count=1)
+        svg = svg.replace("<style/>", f"<style>{css}</style>", 1)
+        fit = f"max-width:{'none' if self.scrolls else '100%'};border-radius:6px"
+        picture = markup.image(svg, self.description, width, style=fit)
+        return markup.tag("div", picture, style="overflow-x:auto")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the file, in the format that its suffix names."""
+        format = Path(path).suffix.lower().lstrip(".")
+        if format not in FORMATS:
+            raise ValueError(f"a drawing saves as .svg, .png or .pdf, and not as {str(path)!r}")
+        Path(path).expanduser().write_bytes(self.render(format))
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        return markup.mime(repr(self), self.html())
+
+    def __repr__(self) -> str:
+        return f"Drawing of {self.description}"
+
+
+@functools.cache
+def _load_fonts() -> None:
+    """The bundled Fontconfig grumbles about the system's settings once, straight into the cell."""
+    stderr = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+            pygraphviz.AGraph(string="digraph { a }").draw(format="svg", prog="dot")
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)

@@ -1,0 +1,90 @@
+"""Sorts a schedule's steps into the boxes and bands of its drawing.
+
+A band holds one node of the graph: its forward steps, and beside them the backward steps that
+differentiate it. A long schedule folds, so that a box holds many steps and a band many nodes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+
+from autograd_lab.compiler.schedule import Schedule
+from autograd_lab.core.tensor import Tensor
+from autograd_lab.display.folding import chunks, fold_by_module
+from autograd_lab.display.graph_figure import kernel_choice
+from autograd_lab.graph.capture import ModulePaths
+
+MOST_ROWS = 48  # drawn step by step
+MOST_BANDS = 20  # when folded
+
+Box = list[Tensor]  # the nodes of one step, or of several
+
+
+@dataclass
+class Band:
+    module: str
+    title: str
+    forward: list[Box] = field(default_factory=list)
+    backward: list[Box] = field(default_factory=list)
+
+
+def arrange(schedule: Schedule, fold: bool | None) -> tuple[list[Band], list[Box]]:
+    """The bands, and the boxes of the update."""
+    bands = _bands(schedule)
+    rows = sum(max(len(band.forward), len(band.backward)) for band in bands)
+    if rows > MOST_ROWS if fold is None else fold:
+        groups = fold_by_module([band.module for band in bands], MOST_BANDS)
+        bands = [_merged(group.title, [bands[i] for i in group.members]) for group in groups]
+        rows = len(bands)
+    update = [[node] for node in schedule.nodes if node.site.phase == "update"]
+    if len(update) > MOST_ROWS if fold is None else fold:
+        update = _by_weight(schedule, update, max(rows, MOST_BANDS // 2))
+    return bands, update
+
+
+def _bands(schedule: Schedule) -> list[Band]:
+    graph, watched = schedule.graph, schedule.computation.watched
+    paths = ModulePaths(() if graph else schedule.nodes)
+    bands: dict[Hashable, Band] = {}
+    band = None
+    for node in schedule.nodes:
+        site = node.site
+        if site.phase == "update":
+            continue
+        is_forward = site.phase == "forward"
+        key = site.node if graph else node if is_forward else watched.get(site.origin)
+        if key in bands:
+            band = bands[key]
+        elif is_forward or band is None:  # otherwise it stays with the step before it
+            record = graph.nodes.get(site.node) if graph and site.node is not None else None
+            module = record.module if record else paths.module(node)
+            words = [record.op, record.name, kernel_choice(record)] if record else []
+            title = " · ".join(filter(None, [module and f"layer {module}", *words]))
+            band = bands[key] = Band(module, title)
+        (band.forward if is_forward else band.backward).append([node])
+    return list(bands.values())
+
+
+def _merged(module: str, bands: Sequence[Band]) -> Band:
+    forward = _one_box([box for band in bands for box in band.forward])
+    backward = _one_box([box for band in reversed(bands) for box in band.backward])
+    title = bands[0].title if len(bands) == 1 else module and f"layer {module}"
+    return Band(module, title, forward, backward)
+
+
+def _one_box(boxes: Sequence[Box]) -> list[Box]:
+    return [[node for box in boxes for node in box]] if boxes else []
+
+
+def _by_weight(schedule: Schedule, boxes: Sequence[Box], most: int) -> list[Box]:
+    """A box for each weight's update, or for several if there are more than `most`."""
+    updates = schedule.computation.updates
+    last_steps = {new for old, new in updates.items() if old.role == "parameter"}
+    runs: list[Box] = [[]]
+    for (node,) in boxes:
+        runs[-1].append(node)
+        if node in last_steps:
+            runs.append([])
+    runs = [run for run in runs if run]
+    return [box for c in chunks(len(runs), most) for box in _one_box(runs[c.start : c.stop])]

@@ -1,0 +1,185 @@
+"""How graphs, programs, schedules and their parts show themselves."""
+
+from __future__ import annotations
+
+import itertools
+
+from pygments.lexers import PythonLexer
+from pygments.token import Token
+
+from autograd_lab.compiler.profile import Profile
+from autograd_lab.compiler.program import Program
+from autograd_lab.compiler.schedule import Passes, Schedule, Step
+from autograd_lab.display import markup
+from autograd_lab.display.dot import shape_text
+from autograd_lab.display.figures import drawing_of
+from autograd_lab.display.graph_figure import kernel_choice
+from autograd_lab.display.markup import PHASE_COLOURS, Html
+from autograd_lab.display.memory_chart import memory_html
+from autograd_lab.graph.graph import Graph
+from autograd_lab.graph.view import View
+
+MOST_STEPS = 120  # in a table
+MOST_LINES = 250
+MOST_EXAMPLES = 4
+LARGE = 1000  # nodes or steps, past which a repr leaves out what is slow to work out
+TOKEN_STYLES = {
+    Token.Comment: "opacity:0.6;font-style:italic",
+    Token.Keyword: f"color:{markup.GREEN};font-weight:bold",
+    Token.Operator.Word: f"color:{markup.GREEN};font-weight:bold",
+    Token.Name.Function: "color:#2B8FD0;font-weight:bold",  # a blue for light and dark alike
+}
+
+
+def graph_html(graph: Graph | View) -> Html:
+    title = "View" if isinstance(graph, View) else markup.shorten(graph.name or "Graph", 80)
+    loose = sum(len(node.loose_ends) for node in list(graph.nodes.values()))
+    weights = sum(weight.size for weight in graph.parameters())
+    heading = markup.heading(
+        title,
+        markup.count(len(graph.nodes), "node"),
+        markup.count(weights, "trainable parameter") if weights else "",
+        markup.badge(markup.count(loose, "loose end"), markup.VERMILION) if loose else "",
+    )
+    return markup.stack(heading, drawing_of(graph).html())
+
+
+def program_forms(program: Program) -> tuple[str, Html]:
+    graph = program.graph
+    if len(graph.nodes) > LARGE:
+        hint = "Its schedule takes a while to build, so this is its graph. See program.schedule()."
+        return repr(program), markup.stack(markup.heading("Program", hint), graph_html(graph))
+    schedule = program.schedule()
+    text = f"{program!r}\n{_title(schedule)}: {', '.join(_totals(schedule))}"
+    hint = "program.schedule() adds the table of steps, the source, the memory plan and the passes."
+    optimizer = "" if program.optimizer is None else type(program.optimizer).__name__
+    heading = markup.heading(_title(schedule), *_totals(schedule), optimizer)
+    return text, markup.stack(heading, drawing_of(schedule).html(), markup.muted(hint))
+
+
+def _title(schedule: Schedule) -> str:
+    sizes = ", ".join(f"{name}={size}" for name, size in schedule.sizes.items())
+    style = "Optimized" if schedule.optimized else "Plain"
+    return f"{style} schedule of {schedule.kind}{f' for {sizes}' if sizes else ''}"
+
+
+def _totals(schedule: Schedule) -> list[str]:
+    flops = [markup.count(schedule.flops, "FLOP")] if len(schedule) <= LARGE else []
+    memory = f"{markup.byte_size(schedule.peak_bytes)} of buffers"
+    return [markup.count(len(schedule), "step"), *flops, memory]
+
+
+def schedule_forms(schedule: Schedule) -> tuple[str, Html]:
+    records = schedule.graph.nodes.values() if schedule.graph else ()
+    sparse = [f"{node.describe()} has {c}." for node in records if (c := kernel_choice(node))]
+    top = [
+        markup.heading(_title(schedule), *_totals(schedule)),
+        drawing_of(schedule).html(),
+        *map(markup.muted, sparse[:MOST_EXAMPLES]),
+    ]
+    passes = markup.fold("Passes", passes_html(schedule.passes))
+    if len(schedule) > LARGE:
+        hint = markup.muted("For the details, see schedule[i], .source and .memory_plan.")
+        text = f"{_title(schedule)}: {', '.join(_totals(schedule))}"
+        return text, markup.stack(*top, passes, hint)
+    return repr(schedule), markup.stack(
+        *top,
+        markup.fold("Steps", steps_html(schedule)),
+        markup.fold("Generated source", source_html(schedule.source)),
+        markup.fold("Memory plan", memory_html(schedule.memory_plan)),
+        passes,
+    )
+
+
+def step_badge(step: Step) -> Html:
+    return markup.badge(f"{step.number} {step.phase}", PHASE_COLOURS[step.phase])
+
+
+def step_call(step: Step) -> Html:
+    names = [value.name for value in step.inputs[:6]] + ["…"] * (len(step.inputs) > 6)
+    return markup.code(f"{step.output.name} = {markup.shorten(step.op)}({', '.join(names)})")
+
+
+def step_storage(step: Step) -> str:
+    return "a view" if step.buffer is None else step.buffer + ", in place" * step.in_place
+
+
+def step_remarks(step: Step) -> list[str]:
+    guard = " and ".join(value.name if side else f"not {value.name}" for value, side in step.guard)
+    remarks = [
+        step.module and f"layer {markup.shorten(step.module)}",
+        step.origin and f"differentiates step {step.origin}",
+        step.output.saved and "saved for backward",
+        guard and markup.shorten(f"only if {guard}", 80),
+    ]
+    return [str(remark) for remark in remarks if remark]
+
+
+def steps_html(schedule: Schedule) -> Html:
+    rows = [
+        (
+            step_badge(step),
+            step_call(step),
+            shape_text(step.output.shape),
+            f"{step.flops:,}",
+            step_storage(step),
+            markup.muted(" · ".join(step_remarks(step))),
+        )
+        for step in schedule[:MOST_STEPS]
+    ]
+    table = markup.table(("step", "computes", "shape", "FLOPs", "writes to", ""), rows, "lllr")
+    return markup.stack(table, markup.more(len(schedule) - MOST_STEPS, "step"))
+
+
+def source_html(source: str) -> Html:
+    lines = source.splitlines()
+    shown = "\n".join(markup.shorten(line, 200) for line in lines[:MOST_LINES])
+    tokens = [*PythonLexer(ensurenl=False).get_tokens(shown), (Token.Text, "")]
+    parts = []
+    for (kind, word), (_, following) in itertools.pairwise(tokens):
+        kind = Token.Name.Function if kind in Token.Name and following == "(" else kind
+        style = next((style for family, style in TOKEN_STYLES.items() if kind in family), None)
+        parts.append(markup.tag("span", word, style=style) if style else word)
+    box = f"background-color:{markup.tint(markup.GREY, 0.1)};padding:6px 10px;margin:4px 0"
+    code = markup.tag(
+        "div", *parts, style=f"{box};{markup.MONOSPACE};white-space:pre;overflow-x:auto"
+    )
+    return markup.stack(code, markup.more(len(lines) - MOST_LINES, "line"))
+
+
+def passes_html(passes: Passes) -> Html:
+    rows = []
+    for each in passes:
+        changes = list(dict.fromkeys(each.examples))
+        examples = [
+            (markup.code(markup.shorten(before, 120)), "→", markup.code(markup.shorten(after, 120)))
+            for before, after in changes[:MOST_EXAMPLES]
+        ]
+        what = markup.muted("Nothing to change.")
+        if each.changed:
+            table = markup.table(("before", "", "after"), examples)
+            details = markup.fold(markup.count(each.changed, "change"), table) if examples else ""
+            what = markup.stack(each.reason, details)
+        rows.append(
+            (markup.tag("b", each.name), f"{each.steps_before:,} → {each.steps_after:,}", what)
+        )
+    return markup.table(("pass", "steps", "why, and what changed"), rows)
+
+
+def profile_html(profile: Profile) -> Html:
+    slowest = sorted(profile.seconds, key=profile.seconds.__getitem__, reverse=True)[:MOST_STEPS]
+    longest = max(profile.seconds.values(), default=0) or 1
+    rows = []
+    for step in sorted(slowest, key=lambda step: step.number):
+        seconds = profile.seconds[step]
+        size = f"width:{round(200 * seconds / longest)}px;height:10px"
+        bar = markup.tag("div", style=f"{size};background-color:{PHASE_COLOURS[step.phase]}")
+        share = f"{seconds / (profile.total or 1):.0%}"
+        rows.append((step_badge(step), step_call(step), f"{seconds * 1e6:,.1f}", share, bar))
+    phases = [f"{phase} {time * 1e6:,.1f} µs" for phase, time in profile.by_phase().items()]
+    return markup.stack(
+        markup.heading("Time per step", f"{profile.total * 1e6:,.1f} µs in all", *phases),
+        markup.table(("step", "computes", "µs", "share", ""), rows, "llrr"),
+        markup.more(len(profile.seconds) - MOST_STEPS, "faster step"),
+        markup.muted(f"Each kernel alone, the best of {markup.count(profile.repeats, 'run')}."),
+    )

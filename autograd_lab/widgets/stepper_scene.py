@@ -1,0 +1,87 @@
+"""The stepper's picture. It is laid out once, and a move only changes its style sheet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from autograd_lab.compiler.schedule import Step
+from autograd_lab.compiler.trace import Trace
+from autograd_lab.display import circuit, figures
+from autograd_lab.display.circuit import gate_id, wire_id
+from autograd_lab.display.markup import PHASE_COLOURS, Html
+
+GLOW = "#FFF3A3"
+MARGIN = 44  # kept in view around the lit step
+
+
+def scene_of(trace: Trace, height: int | None) -> CircuitScene | ScheduleScene:
+    return CircuitScene(trace) if figures.suits_circuit(trace) else ScheduleScene(trace, height)
+
+
+def _rule(selectors: Iterable[str], style: str) -> str:
+    joined = ",".join(dict.fromkeys(selectors))
+    return f"{joined}{{{style}}}" if joined else ""
+
+
+def _lit(node: str, edges: Iterable[str], colour: str) -> str:
+    outline = _rule([f"#{node}>:first-child"], f"fill:{GLOW};stroke:{colour};stroke-width:3")
+    return outline + _rule((f"{edge}>*" for edge in edges), f"stroke:{colour};stroke-width:2.5")
+
+
+class CircuitScene:
+    """The lecture picture. Values appear going forward, and gradients coming back."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.drawing = figures.circuit_drawing(circuit.gates_of_trace(trace))
+        self.made_at = {step.output: step.number for step in trace.schedule}
+
+    def css(self, step: Step | None) -> str:
+        position, hidden = step.number if step else 0, []
+        for value in self.trace.forward.values():
+            gradient = self.trace.gradient(value)
+            for part, colour in ((value, circuit.VALUE), (gradient, circuit.GRADIENT)):
+                if part and self.made_at.get(part, 0) > position:
+                    hidden.append(f'#{wire_id(value)} [fill="{colour.lower()}"]')
+        css = _rule(hidden, "visibility:hidden")
+        if step is None:
+            return css
+        gate = gate_id(self.trace.schedule[(step.origin or step.number) - 1].output)
+        edges = (f'[id$="--{gate}"]', f'[id^="{gate}--"]')
+        return css + _lit(gate, edges, PHASE_COLOURS[step.phase])
+
+    def at(self, step: Step | None) -> Html:
+        return self.drawing.html(self.css(step))
+
+
+class ScheduleScene:
+    """The schedule's drawing. One that is taller than `height` shows a page at a time."""
+
+    def __init__(self, trace: Trace, height: int | None) -> None:
+        self.figure = figures.trace_figure(trace)
+        self.drawing, self.height = figures.schedule_drawing(self.figure), height
+        self.begins_at: dict[str, int] = {}  # the first step in each box
+        for number, node in enumerate(trace.schedule.nodes, 1):
+            self.begins_at.setdefault(self.figure.places[node].id, number)
+
+    def css(self, step: Step | None) -> str:
+        later = [
+            box for box, first in self.begins_at.items() if first > (step.number if step else 0)
+        ]
+        css = _rule((f'#{box},[id$="--{box}"]' for box in later), "opacity:.35")
+        if step is None:
+            return css
+        places = self.figure.places
+        box = places[step.output.tensor].id
+        read = (places[value.tensor].id for value in step.inputs if value.tensor in places)
+        css += _rule((f"#{id}>:first-child" for id in read), "stroke-width:2.5")
+        return css + _lit(box, [f'[id$="--{box}"]'], PHASE_COLOURS[step.phase])
+
+    def at(self, step: Step | None) -> Html:
+        whole = self.drawing.size[1]
+        if self.height is None or whole <= self.height + 2 * MARGIN:
+            return self.drawing.html(self.css(step))
+        y = self.figure.places[step.output.tensor].y if step else 0
+        stride = self.height - 2 * MARGIN
+        top = min(max(y - MARGIN, 0) // stride * stride, whole - self.height)
+        return self.drawing.html(self.css(step), (top, self.height))

@@ -1,0 +1,141 @@
+"""A position in a trace, and what there is to see there. It needs no browser."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from autograd_lab.compiler.schedule import ChainTerm, Step, Value
+from autograd_lab.compiler.trace import Trace
+from autograd_lab.core.arrays import Array
+from autograd_lab.display import chain, latex, markup
+from autograd_lab.display.arrays import brief_html
+from autograd_lab.display.dot import shape_text
+from autograd_lab.display.markup import PHASE_COLOURS, Html
+from autograd_lab.display.schedule_pages import source_html, step_remarks, step_storage
+from autograd_lab.display.trace_pages import finding_html, rule_html
+from autograd_lab.errors import GraphError
+from autograd_lab.ops.control import Switch
+from autograd_lab.widgets.stepper_scene import scene_of
+
+MOST_ARRAYS = 4  # inputs shown for one step
+MOST_TERMS = 4
+MOST_ELEMENTS = 4_000_000  # of an array that is summed up on every move
+
+
+class Walk:
+    """Position 0 is before the first step, and position n is just after step n.
+
+    >>> a = al.tensor(3.0, name="a")
+    >>> walk = Walk(al.trace((a * a).named("y")))
+    >>> walk.position = 1
+    >>> walk.step.op, float(walk.result), walk.last
+    ('multiply', 9.0, 5)
+    """
+
+    def __init__(self, trace: Trace, height: int | None = None) -> None:
+        if not isinstance(trace, Trace):
+            raise GraphError(
+                f"a stepper walks a trace, not {type(trace).__name__}. "
+                "Make one with al.trace(tensor) or program.trace(X, y)."
+            )
+        self.trace, self.last, self._position = trace, len(trace.schedule), 0
+        self.scene = scene_of(trace, height)
+        self.finding = trace.first_nonfinite()
+        self._terms: dict[Value, list[ChainTerm]] = defaultdict(list)
+        for term in trace.schedule.terms:
+            if trace.arrays[term.term] is not None:
+                # A gradient that is only handed on takes no step, so it shows where it was made.
+                for node in chain.own_steps(term) or [term.term.tensor]:
+                    self._terms[trace.schedule.values[node]].append(term)
+
+    @property
+    def position(self) -> int:
+        return self._position
+
+    @position.setter
+    def position(self, position: int) -> None:
+        if position not in range(self.last + 1):
+            raise IndexError(f"the positions are 0 to {self.last}, and not {position!r}")
+        self._position = int(position)
+
+    @property
+    def step(self) -> Step | None:
+        return self.trace.schedule[self.position - 1] if self.position else None
+
+    @property
+    def result(self) -> Array | None:
+        """What the step computed. None at the start, and on a branch that was not taken."""
+        return self.trace.arrays[self.step.output] if self.step else None
+
+    @property
+    def terms(self) -> list[ChainTerm]:
+        """The uses of the chain rule that the step is a part of."""
+        return self._terms.get(self.step.output, []) if self.step else []
+
+    def picture(self) -> Html:
+        return self.scene.at(self.step)
+
+    def card(self) -> Html:
+        """The step in words, formulas, numbers and code."""
+        step = self.step
+        if step is None:
+            sources = [value for value in self.trace.forward.values() if value.tensor.op is None]
+            return markup.stack(
+                markup.heading("Start", f"{markup.count(self.last, 'step')} to go"),
+                markup.beside(*(self._array(str(v.role), v) for v in sources[: 2 * MOST_ARRAYS])),
+            )
+        title = markup.badge(f"{step.phase} step {step.number}", PHASE_COLOURS[step.phase])
+        cost = [markup.count(step.flops, "FLOP"), step_storage(step)]
+        heading = markup.heading(title, markup.shorten(step.op), *step_remarks(step), *cost)
+        formula = markup.math_line(chain.step_formula(self.trace, step, with_numbers=True))
+        is_culprit = self.finding is not None and self.finding.step is step
+        return markup.stack(
+            heading,
+            finding_html(self.finding) if self.finding and is_culprit else "",
+            self._branch(step),
+            markup.beside(markup.stack(formula, source_html(step.code)), self._rules()),
+            self._arrays(step) if self.trace.ran(step) else "",
+        )
+
+    def _branch(self, step: Step) -> Html | None:
+        arrays, name = self.trace.arrays, self.trace.name_of
+        known = [(value, side, arrays[value]) for value, side in step.guard]
+        facts = [f"{name(v)} is {bool(array)}" for v, _, array in known if array is not None]
+        if not facts:
+            return None
+        because = markup.shorten(" and ".join(facts), 120)
+        if not self.trace.ran(step):
+            return markup.note(f"Skipped: {because}, so this branch is not taken.")
+        where = (
+            "This branch is taken" if isinstance(step.operation, Switch) else "On the branch taken"
+        )
+        return markup.note(f"{where}: {because}.", colour=markup.ORANGE)
+
+    def _rules(self) -> Html | None:
+        rules = []
+        for term in self.terms[:MOST_TERMS]:
+            forward = markup.math(chain.step_formula(self.trace, term.step))
+            through = markup.muted(f"chain rule through step {term.step.number}, ", forward)
+            rule = markup.tag("div", rule_html(self.trace, term), style="margin-top:4px")
+            rules.append(markup.note(through, rule, colour=PHASE_COLOURS["backward"]))
+        return markup.stack(*rules) if rules else None
+
+    def _arrays(self, step: Step) -> Html:
+        terms = [term for term in self.terms if term.upstream is not step.output]
+        roles = dict.fromkeys((term.upstream for term in terms[:1]), "upstream gradient")
+        for value in step.inputs[:MOST_ARRAYS]:
+            if not latex.literal(value.tensor):
+                is_saved = value.saved and step.phase == "backward"
+                roles.setdefault(value, "saved value" if is_saved else "input")
+        is_sum = any(term.total is step.output is not term.term for term in terms)
+        roles[step.output] = "running sum" if is_sum else "result"
+        return markup.beside(*(self._array(role, value) for value, role in roles.items()))
+
+    def _array(self, role: str, value: Value) -> Html:
+        title = markup.join(
+            [markup.muted(role, " "), markup.math(chain.symbol(self.trace, value).latex)]
+        )
+        if value.tensor.size > MOST_ELEMENTS:
+            return markup.stack(title, shape_text(value.shape))
+        body = brief_html(self.trace.arrays[value], most=16, width=128, height=64)
+        return markup.stack(title, markup.tag("div", body, style="margin-top:4px"))
