@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,12 +10,17 @@ import numpy as np
 from autograd_lab.compiler.fast_ops import Dot, Pack
 from autograd_lab.compiler.naming import Namer
 from autograd_lab.core.tensor import Guard, Tensor
+from autograd_lab.ops.control import outermost_first
 
 if TYPE_CHECKING:
     from autograd_lab.compiler.schedule import Schedule
 
 FILE_NAME = "<schedule>"
 NAMED_OUT = (np.maximum, np.minimum)  # other ufuncs also take `out` by position, which is faster
+HEADER = [
+    "# Weights, constants and planned buffers are bound to their names before this runs.",
+    "# A kernel writes into its last argument. The numbers are those of the steps.",
+]
 
 
 class Code(NamedTuple):
@@ -26,74 +31,68 @@ class Code(NamedTuple):
     step_at_line: dict[int, int]
 
 
-def generate(schedule: Schedule) -> Code:
-    computation, names = schedule.computation, schedule.names
-    feeds = [tensor for tensor in computation.order if tensor.role in ("input", "target")]
-    kernels: dict[str, Callable[..., Any]] = {}
-    kernel_names: dict[Any, str] = {}
-    fresh = Namer(set(names.values()))
+class Writer:
+    """Writes single steps, and collects the kernels that they call."""
 
-    def condition(guard: Guard) -> str:
-        # Outer predicates come first, so an inner one is read only where it was computed.
-        pairs = sorted(guard, key=lambda pair: (pair[0].serial, pair[1]))
-        return " and ".join(names[p] if side else f"not {names[p]}" for p, side in pairs)
+    def __init__(self, names: Mapping[Tensor, str]) -> None:
+        self.names, self.fresh = names, Namer(set(names.values()))
+        self.kernels: dict[str, Callable[..., Any]] = {}
+        self.kernel_names: dict[Any, str] = {}
 
-    def statement(node: Tensor) -> str:
-        op, out = node.op, names[node]
+    def condition(self, guard: Guard) -> str:
+        pairs = outermost_first(guard)
+        return " and ".join(self.names[p] if side else f"not {self.names[p]}" for p, side in pairs)
+
+    def statement(self, node: Tensor) -> str:
+        op, out = node.op, self.names[node]
         assert op is not None
         if isinstance(op, Pack):
-            return f"# {out} holds the gradients, which were written side by side"
+            return f"# the parts of {out} were written side by side"
         kernel = op.view if op.is_view else op.kernel
         key = op if vars(op) else type(op)
-        if key not in kernel_names:
-            kernel_names[key] = fresh(op.name)
-            kernels[kernel_names[key]] = kernel
-        arguments = [names[x] for x in node.inputs]
+        if key not in self.kernel_names:
+            self.kernel_names[key] = self.fresh(op.name)
+            self.kernels[self.kernel_names[key]] = kernel
+        arguments = [self.names[x] for x in node.inputs]
         if op.tolerates_dead:
-            extra = [condition(x.guard - node.guard) for x in node.inputs]
-            arguments = [f"{x} if {c} else None" if c else x for x, c in zip(arguments, extra)]
+            conditions = [self.condition(x.guard - node.guard) for x in node.inputs]
+            arguments = [f"{x} if {c} else None" if c else x for x, c in zip(arguments, conditions)]
         if op.is_view:
-            return f"{out} = {kernel_names[key]}({', '.join(arguments)})"
-        positional = isinstance(op, Dot) or (
-            isinstance(kernel, np.ufunc) and kernel not in NAMED_OUT
-        )
-        return (
-            f"{kernel_names[key]}({', '.join([*arguments, out if positional else f'out={out}'])})"
-        )
+            return f"{out} = {self.kernel_names[key]}({', '.join(arguments)})"
+        is_ufunc = isinstance(kernel, np.ufunc) and kernel not in NAMED_OUT
+        arguments.append(out if is_ufunc or isinstance(op, Dot) else f"out={out}")
+        return f"{self.kernel_names[key]}({', '.join(arguments)})"
 
-    # A view of memory that stays put is made once. Only views of feeds are made on every run.
-    moving = set(feeds)
-    statements = [statement(node) for node in schedule.nodes]
-    once: list[tuple[str, int | None]] = []
-    body: list[tuple[str, int | None]] = []
-    phase, guard = None, frozenset()  # type: tuple[str | None, Guard]
+
+def generate(schedule: Schedule) -> Code:
+    computation, names = schedule.computation, schedule.names
+    writer = Writer(names)
+    statements = [writer.statement(node) for node in schedule.nodes]
+    feeds = [tensor for tensor in computation.order if tensor.role in ("input", "target")]
+
+    # Lines, each with its step's number, or with 0.
+    once: list[tuple[str, int]] = []
+    body = [("", 0), (f"def run({', '.join(names[feed] for feed in feeds)}):", 0)]
+    moving = set(feeds)  # a view of memory that stays put is made once, but a feed moves
+    previous = None
     for number, (node, text) in enumerate(zip(schedule.nodes, statements), 1):
-        assert node.op is not None
-        if node.op.is_view and not moving.isdisjoint(node.inputs):
+        is_view = node.op is not None and node.op.is_view
+        if is_view and not moving.isdisjoint(node.inputs):
             moving.add(node)
-        if (node.op.is_view and node not in moving) or node in schedule.packed_once:
+        elif is_view or node in schedule.packed_once:
             once.append((text, number))
             continue
-        if node.site.phase != phase:
-            body.append((f"    # {(phase := node.site.phase)}", None))
-        if node.guard and node.guard != guard:
-            body.append((f"    if {condition(node.guard)}:", None))
-        guard = node.guard
-        body.append((f"{'        ' if guard else '    '}{text}", number))
+        if previous is None or node.site.phase != previous.site.phase:
+            body.append((f"    # {node.site.phase}", 0))
+        if node.guard and (previous is None or node.guard != previous.guard):
+            body.append((f"    if {writer.condition(node.guard)}:", 0))
+        body.append((("        " if node.guard else "    ") + text, number))
+        previous = node
+    results = " ".join(f"{names[tensor]}," for tensor in computation.results.values())
+    body.append((f"    return ({results})", 0))
 
-    results = "".join(f"{names[tensor]}, " for tensor in computation.results.values())
-    lines: list[tuple[str, int | None]] = [
-        (
-            "# Weights, constants and planned buffers are bound to their names before this runs.",
-            None,
-        ),
-        ("# A kernel writes into its last argument. The numbers are those of the steps.", None),
-        *([("", None), ("# made once", None), *once] if once else []),
-        ("", None),
-        (f"def run({', '.join(names[feed] for feed in feeds)}):", None),
-        *body,
-        (f"    return ({results.rstrip()})", None),
-    ]
-    text = "".join(f"{line}\n" if n is None else f"{line:<56}  # {n}\n" for line, n in lines)
-    step_at_line = {row: n for row, (_, n) in enumerate(lines, 1) if n is not None}
-    return Code(text, kernels, feeds, statements, step_at_line)
+    heading = HEADER + ["", "# made once"] * bool(once)
+    lines = [*((line, 0) for line in heading), *once, *body]
+    text = "".join(f"{line:<56}  # {number}\n" if number else f"{line}\n" for line, number in lines)
+    step_at_line = {row: number for row, (_, number) in enumerate(lines, 1) if number}
+    return Code(text, writer.kernels, feeds, statements, step_at_line)

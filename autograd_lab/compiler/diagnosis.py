@@ -22,7 +22,7 @@ OVERFLOW = (
     "The numbers grew too large. Lower the learning rate, set max_grad_norm or scale the inputs."
 )
 BAD_SOURCE = "It was already there when the run began. Clean the data, or reset the weights."
-MASKED = "Every score of a row is infinite or masked out. Leave at least one finite, and never mask the right class."
+MASKED = "A score is +inf, or a whole row or the right class is masked out. Check the mask."
 BEHIND_WHERE = (
     "al.where computes both sides, and backward, 0 times NaN is NaN. Make the input safe with a "
     "second where, as in where(ok, f(where(ok, x, 1)), other), or use al.cond."

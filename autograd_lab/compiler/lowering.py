@@ -19,7 +19,7 @@ from autograd_lab.core.tensor import Tensor
 from autograd_lab.graph.records import Node
 from autograd_lab.graph.replay import apply_node
 from autograd_lab.graph.tables import LOSS
-from autograd_lab.ops.control import Merge
+from autograd_lab.ops.control import Alive
 
 if TYPE_CHECKING:
     from autograd_lab.graph.graph import Graph
@@ -75,9 +75,8 @@ def _forward(graph: Graph, kind: str, sizes: Mapping[str, int]) -> Computation:
             if node.leaf not in sources:
                 sources[node.leaf] = _source(node, node.leaf, sizes)
             tensors[node.outputs[0]] = sources[node.leaf]
-    # A result on a branch goes through a merge, which complains if that branch is not taken.
     results = {
-        end: Merge()(tensors[id]) if tensors[id].guard else tensors[id] for end, id in ends.items()
+        end: Alive()(tensors[id]) if tensors[id].guard else tensors[id] for end, id in ends.items()
     }
     computation = Computation(results, watched={("value", id): t for id, t in tensors.items()})
 
@@ -120,9 +119,9 @@ def _backward(
         raise nothing_to_differentiate(loss, trained)
 
     results, watched = dict(computation.results), dict(computation.watched)
-    for (_, id), tensor in computation.watched.items():  # type: ignore[misc]
-        if tensor in found:
-            watched["gradient", id] = found[tensor]
+    for key, tensor in computation.watched.items():
+        if isinstance(key, tuple) and tensor in found:
+            watched["gradient", key[1]] = found[tensor]
     watched |= {("gradient of", tensor): gradient for tensor, gradient in found.items()}
     watched |= {node: node for node in computation.order}
     watched |= {part: part for term in terms for part in term[2:]}

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autograd_lab.compiler import feeds
-from autograd_lab.compiler.lowering import KINDS, ends_of, lower
+from autograd_lab.compiler.cache import Cache, Shortcut
+from autograd_lab.compiler.diagnosis import OVERFLOW
+from autograd_lab.compiler.feeds import Feeds, refuse_nan
+from autograd_lab.compiler.lowering import KINDS, lower
 from autograd_lab.compiler.runner import Runner
 from autograd_lab.compiler.schedule import Schedule
-from autograd_lab.compiler.store import LOCK, Store
+from autograd_lab.compiler.store import LOCK
 from autograd_lab.compiler.trace import Trace, trace_schedule
 from autograd_lab.core.arrays import Array
-from autograd_lab.core.leaves import Placeholder, Variable, changes
+from autograd_lab.core.leaves import Variable, changes
 from autograd_lab.core.randomness import generator
 from autograd_lab.core.showable import Drawable
 from autograd_lab.errors import GraphError, NumericalError, ShapeError
@@ -27,8 +30,6 @@ if TYPE_CHECKING:
     from autograd_lab.graph.graph import Graph
 
 DEFAULT_SIZE = 32
-MAX_RUNNERS = 16  # kept at once, within MAX_KEPT_BYTES. The oldest goes first.
-MAX_KEPT_BYTES = 128 * 1024**2
 
 
 class Program(Drawable):
@@ -51,15 +52,10 @@ class Program(Drawable):
             raise GraphError("the graph has no output and no loss. Call set_output or set_loss.")
         if any(isinstance(node.operation, TruePositions) for node in nodes):
             raise GraphError(COMPUTED_MASK)
-        fed = sorted((n.op, n.id, n) for n in nodes if isinstance(n.leaf, Placeholder))
-        self.placeholders = {str(node.name): node.leaf for _, _, node in fed}
+        self._feeds = Feeds(graph)
+        self.placeholders = self._feeds.placeholders
         self._variables = [node.leaf for node in nodes if isinstance(node.leaf, Variable)]
-        self._needs: dict[str, list[str]] = {}
-        self._columns: dict[str, list[Any]] = {}
-        self._runners: dict[Any, Runner] = {}
-        self._shortcuts: dict[Any, tuple[Runner, list[int] | None]] = {}
-        self._stores: dict[str, Store] = {}
-        self._built_for: Any = None
+        self._cache = Cache(self._variables, optimizer)
         if optimizer is not None:
             self._check_optimizer()
 
@@ -108,11 +104,10 @@ class Program(Drawable):
     def predict(self, /, *args: Any, **kwargs: Any) -> Any:
         """The output, or a dict of them, in evaluation mode."""
         with LOCK:
-            runner, results = self._call("predict", args, kwargs)
-            outputs = {
-                end[1]: x.copy() for end, x in zip(runner.schedule.computation.results, results)
-            }  # type: ignore[index]
-        return outputs.get(None, outputs)
+            results = self._call("predict", args, kwargs)[1]
+            if len(results) == 1 and ("output", None) in self._graph.tables.ends:
+                return results[0].copy()
+            return {name: array.copy() for name, array in zip(self._graph.outputs, results)}
 
     def loss(self, /, *args: Any, **kwargs: Any) -> float:
         """The loss, in evaluation mode."""
@@ -141,98 +136,67 @@ class Program(Drawable):
         kind = kind or self.main_kind
         if kind not in KINDS:
             raise GraphError(f"the kinds of schedule are {', '.join(KINDS)}, and not {kind!r}")
-        known = self._size_names(self.feeds)
+        known = self._feeds.size_names("trace")
         for name, size in sizes.items():
             if name not in known or not isinstance(size, (int, np.integer)) or size < 1:
-                raise ShapeError(
-                    f"cannot set {name}={size!r}: the sizes are {known}, each 1 or more"
-                )
-        chosen = {n: int(sizes.get(n, DEFAULT_SIZE)) for n in self._size_names(self.needs(kind))}
+                raise ShapeError(f"cannot set {name}={size!r}: the sizes are {known}, each above 0")
+        chosen = {name: int(sizes.get(name, DEFAULT_SIZE)) for name in self._feeds.size_names(kind)}
         with LOCK:
-            return self._schedule(kind, chosen, self._optimize, self._optimize)
+            return self._schedule(kind, chosen, self._optimize)
 
     def trace(self, /, *args: Any, optimized: bool = False, **kwargs: Any) -> Trace:
         """Every value and gradient of one run. It changes nothing, and a NaN does not raise."""
         kind = self.main_kind if optimized else "trace"
         with LOCK:
-            arrays, sizes, _ = self._convert(kind, args, kwargs)
-            schedule = self._schedule(kind, sizes, optimized, optimized)
-            return trace_schedule(schedule, arrays, self._optimizer)
+            fed = self._feeds.convert(kind, args, kwargs)
+            schedule = self._schedule(kind, fed.sizes, optimized)
+            return trace_schedule(schedule, fed.arrays, self._optimizer)
 
     def as_feeds(self, kind: str, /, *args: Any, **kwargs: Any) -> dict[str, Array]:
         """The data that a kind of call needs, checked and converted, as arrays of our own."""
-        arrays, _, columns = self._convert(kind, args, kwargs)
-        for name, array in arrays.items():
-            feeds.refuse_nan(name, array)
-        self._columns |= columns
-        return {name: array.copy() for name, array in arrays.items()}
+        self.needs(kind)
+        fed = self._feeds.convert(kind, args, kwargs)
+        for name, array in fed.arrays.items():
+            refuse_nan(name, array)
+        self._feeds.columns |= fed.columns
+        return {name: array.copy() for name, array in fed.arrays.items()}
 
     def needs(self, kind: str) -> list[str]:
         """The feeds that a kind of call uses."""
-        if kind not in self._needs:
-            ends = ends_of(self._graph, kind)
-            if kind == "step" and self._optimizer is None:
-                raise GraphError("step needs an optimizer: graph.compile(optim.SGD(parameters))")
-            if not ends:
-                missing = "an output" if kind == "predict" else "a loss"
-                raise GraphError(f"{kind} needs {missing}: al.Graph(output, loss=...)")
-            leaves = {node.leaf for node in self._graph.tables.leading_to(ends.values())}
-            self._needs[kind] = [name for name, leaf in self.placeholders.items() if leaf in leaves]
-        return self._needs[kind]
-
-    def _size_names(self, names: Sequence[str]) -> list[str]:
-        shapes = [self.placeholders[name].shape for name in names]
-        return list(
-            dict.fromkeys(str(n) for shape in shapes for n in shape if not isinstance(n, int))
-        )
+        if kind == "step" and self._optimizer is None:
+            raise GraphError("step needs an optimizer: graph.compile(optim.SGD(parameters))")
+        return list(self._feeds.needs(kind))
 
     def _schedule(
-        self, kind: str, sizes: Mapping[str, int], fuse: bool, optimize: bool
+        self, kind: str, sizes: Mapping[str, int], optimize: bool, fuse: bool = False
     ) -> Schedule:
-        computation = lower(self._graph, kind, sizes, self._optimizer, fuse, optimize)
+        self.needs(kind)
+        computation = lower(self._graph, kind, sizes, self._optimizer, fuse or optimize, optimize)
         return Schedule(computation, kind, sizes, optimize, self._graph)
 
-    def _convert(
-        self, kind: str, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> tuple[dict[str, Array], dict[str, int], dict[str, list[Any]]]:
-        arrays, columns = {}, {}
-        sizes: dict[str, tuple[int, str]] = {}
-        for name, data in feeds.by_name(self.feeds, self.needs(kind), args, kwargs).items():
-            if (order := feeds.column_order(data)) and len(order) > 1:
-                feeds.check_column_order(name, order, self._columns.get(name, order))
-                columns[name] = order
-            arrays[name] = feeds.convert(name, self.placeholders[name], data, sizes)
-        return arrays, {name: size for name, (size, _) in sizes.items()}, columns
-
-    def _call(
-        self, kind: str, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> tuple[Runner, Any]:
-        # Arrays that are shaped and typed like some that passed every check need no checks again.
-        signature: list[Any] = [kind, *kwargs]
+    def _call(self, kind: str, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Runner, Any]:
         given = (*args, *kwargs.values()) if kwargs else args
+        signature: tuple[Any, ...] = (kind, *kwargs) if kwargs else (kind,)
         for data in given:
             signature += (data.shape, data.dtype) if type(data) is np.ndarray else (None,)
-        runner, positions = self._shortcuts.get(tuple(signature), (None, None))
+        runner, picks = self._cache.shortcuts.get(signature, (None, None))
         columns = None
-        if runner is None or (runner.bound_at != changes.latest and not self._still_fits()):
-            named, sizes, columns = self._convert(kind, args, kwargs)
-            runner = self._runner(kind, sizes)
-            arrays: Sequence[Array] = [named[name] for name in runner.feed_names]
-            self._remember(tuple(signature), runner, given, named)
+        if runner and (runner.bound_at == changes.latest or self._cache.still_suits()):
+            arrays = [given[i].astype(t, copy=False) for i, t in picks] if picks else given
         else:
-            arrays = given if positions is None else [given[i] for i in positions]
+            runner, arrays, columns = self._prepare(kind, args, kwargs, signature)
         if runner.bound_at != changes.latest:
             runner.bind()
 
         if kind != "step":  # there, a NaN shows in the loss, and is looked for only then
             for name, array in zip(runner.feed_names, arrays):
-                feeds.refuse_nan(name, array)
+                refuse_nan(name, array)
         random_state = generator.bit_generator.state if runner.is_random else None
         try:
             results = runner.run(arrays)
             if (kind != "step" or math.isfinite(results[0].item())) and runner.commit():
                 if columns:
-                    self._columns |= columns
+                    self._feeds.columns |= columns
                 return runner, results
         except BaseException:
             _rewind(random_state)
@@ -240,61 +204,33 @@ class Program(Drawable):
         _rewind(random_state)
         raise self._diagnosis(kind, args, kwargs)
 
-    def _remember(
-        self, signature: Any, runner: Runner, given: Sequence[Any], named: dict[str, Array]
-    ) -> None:
-        where = {id(data): i for i, data in enumerate(given) if type(data) is np.ndarray}
-        if len(where) == len(given) and all(id(array) in where for array in named.values()):
-            positions = [where[id(named[name])] for name in runner.feed_names]
-            if len(self._shortcuts) >= 4 * MAX_RUNNERS:
-                self._shortcuts.clear()
-            self._shortcuts[signature] = (
-                runner,
-                None if positions == [*range(len(given))] else positions,
-            )
+    def _prepare(
+        self, kind: str, args: Sequence[Any], kwargs: dict[str, Any], signature: Any
+    ) -> tuple[Runner, Sequence[Array], dict[str, list[Any]]]:
+        """The long way: check the data, find or build its runner, and note a shortcut."""
+        self.needs(kind)
+        fed = self._feeds.convert(kind, args, kwargs)
+        build = functools.partial(self._schedule, kind, fed.sizes, self._optimize)
+        runner = self._cache.runner(kind, fed.sizes, build)
+        arrays = [fed.arrays[name] for name in runner.feed_names]
+        given = (*args, *kwargs.values())
+        if arrays and all(type(data) is np.ndarray for data in given):
+            numbered = {name: i for i, name in enumerate(kwargs, len(args))}
+            positions = self._feeds.by_name(kind, range(len(args)), numbered)
+            picks = [(positions[name], fed.arrays[name].dtype) for name in runner.feed_names]
+            if all(_needs_no_check(given[i], array) for (i, _), array in zip(picks, arrays)):
+                as_given = picks == [(i, data.dtype) for i, data in enumerate(given)]
+                self._cache.remember(signature, Shortcut(runner, None if as_given else picks))
+        return runner, arrays, fed.columns
 
-    def _still_fits(self) -> bool:
-        """Whether the schedules still suit the variables and the optimizer. If not, drop them."""
-        now: list[Any] = [(leaf.requires_grad, leaf.dtype) for leaf in self._variables]
-        if optimizer := self._optimizer:
-            now += [setting for name, setting in optimizer.settings.items() if name != "lr"]
-            now += optimizer.cohorts()
-        if now == self._built_for:
-            return True
-        self._built_for = now
-        self._runners, self._shortcuts, self._stores = {}, {}, {}
-        return False
-
-    def _runner(self, kind: str, sizes: dict[str, int]) -> Runner:
-        key = (kind, *sizes.values())
-        runner = self._runners.get(key)
-        if runner is not None and (runner.bound_at == changes.latest or self._still_fits()):
-            return runner
-        self._still_fits()
-        schedule = self._schedule(kind, sizes, self._optimize, self._optimize)
-        variables = [v for target in schedule.computation.updates for v in target.variables]
-        store = self._stores.get(kind)
-        if store is None or list(map(id, store.variables)) != list(map(id, variables)):
-            store = self._stores[kind] = Store(variables, schedule.computation.counters)
-        self._runners[key] = runner = Runner(schedule, store, self._optimizer)
-        while len(self._runners) > 2 and (
-            len(self._runners) > MAX_RUNNERS
-            or sum(kept.schedule.peak_bytes for kept in self._runners.values()) > MAX_KEPT_BYTES
-        ):
-            del self._runners[next(iter(self._runners))]
-            self._shortcuts.clear()
-        return runner
-
-    def _diagnosis(
-        self, kind: str, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> NumericalError:
-        arrays, sizes, _ = self._convert(kind, args, kwargs)
-        for name, array in arrays.items():
-            feeds.refuse_nan(name, array)
+    def _diagnosis(self, kind: str, args: Sequence[Any], kwargs: dict[str, Any]) -> NumericalError:
+        fed = self._feeds.convert(kind, args, kwargs)
+        for name, array in fed.arrays.items():
+            refuse_nan(name, array)
         # The textbook steps explain best. The fusion stays, since it changes what is finite.
-        schedule = self._schedule(kind, sizes, fuse=self._optimize, optimize=False)
-        finding = trace_schedule(schedule, arrays, self._optimizer).first_nonfinite()
-        cause = finding or "A number overflowed. Lower the learning rate, or scale the inputs."
+        schedule = self._schedule(kind, fed.sizes, optimize=False, fuse=self._optimize)
+        finding = trace_schedule(schedule, fed.arrays, self._optimizer).first_nonfinite()
+        cause = finding or OVERFLOW
         return NumericalError(f"the {kind} is not finite, so nothing was changed. {cause}", finding)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -304,6 +240,12 @@ class Program(Drawable):
         style = "optimized" if self._optimize else "plain"
         optimizer = "" if self._optimizer is None else f", {self._optimizer!r}"
         return f"Program(feeds={self.feeds}, {style}{optimizer})"
+
+
+def _needs_no_check(given: Array, fed: Array) -> bool:
+    """Whether any array like `given` converts as it did, whatever numbers it holds."""
+    is_safe = fed.dtype.kind == "f" or np.can_cast(given.dtype, fed.dtype)
+    return given.shape == fed.shape and given.dtype.kind in "biuf" and is_safe
 
 
 def _rewind(state: Any) -> None:

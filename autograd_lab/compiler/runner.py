@@ -53,7 +53,7 @@ class Runner:
                 if key not in views:
                     views[key] = np.ndarray(node.shape, node.dtype, buffers[buffer], offset)
                 shared[names[node]] = views[key]
-        self.namespaces = [
+        self.namespaces: list[dict[str, Any]] = [
             shared | self._stored(copy) for copy in range(2 if store.variables else 1)
         ]
         self.unchanging = [

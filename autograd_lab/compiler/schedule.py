@@ -16,6 +16,9 @@ from autograd_lab.core.context import Line
 from autograd_lab.core.op import Op
 from autograd_lab.core.showable import Drawable, Showable
 from autograd_lab.core.tensor import Tensor
+from autograd_lab.graph.records import Node
+from autograd_lab.ops.control import outermost_first
+from autograd_lab.ops.creation import ZerosLike
 from autograd_lab.ops.sparse import Densify
 
 if TYPE_CHECKING:
@@ -131,6 +134,7 @@ class Schedule(Sequence[Step], Drawable):
     ) -> None:
         self.computation, self.kind, self.sizes = computation, kind, dict(sizes)
         self.optimized, self.graph = optimized, graph
+        self._steps: dict[int, Step] = {}
         self.passes = Passes(computation.passes)
         self.nodes = computation.steps
         self.packed_once = self._packed_once()
@@ -161,7 +165,7 @@ class Schedule(Sequence[Step], Drawable):
 
     @property
     def flops(self) -> int:
-        return sum(step.flops for step in self)
+        return sum(node.op.flops(node, *node.inputs) for node in self.nodes if node.op)
 
     @property
     def peak_bytes(self) -> int:
@@ -176,12 +180,8 @@ class Schedule(Sequence[Step], Drawable):
             for key, t in computation.results.items()
             if isinstance(key, tuple) and key[0] in ("loss", "output")
         }
-        saved = {
-            x
-            for node in self.nodes
-            if node.site.phase == "backward" and not node.op.name.endswith("_like")
-            for x in node.inputs
-        }  # type: ignore[union-attr]
+        readers = (n for n in self.nodes if n.site.phase == "backward")
+        saved = {x for node in readers if not isinstance(node.op, ZerosLike) for x in node.inputs}
         gradient_of = computation.gradient_of
         values: dict[Tensor, Value] = {}
         # Sources first: a gradient's record points to that of the tensor that it belongs to.
@@ -210,38 +210,42 @@ class Schedule(Sequence[Step], Drawable):
         return None if tensor is None else self.values.get(tensor)
 
     @cached_property
-    def steps(self) -> tuple[Step, ...]:
-        numbers: dict[Any, int] = {node: number for number, node in enumerate(self.nodes, 1)}
-        values, watched, places = self.values, self.computation.watched, self.layout.places
-        steps = []
-        for node, number in numbers.items():
-            op, site, buffer = node.op, node.site, None
-            if node in places:
-                home = places[node].buffer
-                buffer = f"buffer {home}" if isinstance(home, int) else f"next {self.names[home]}"
-            guard = sorted(node.guard, key=lambda pair: (pair[0].serial, pair[1]))
-            record = (
-                self.graph.nodes.get(site.node) if self.graph and site.node is not None else None
-            )
-            steps.append(
-                Step(
-                    number=number,
-                    phase=site.phase,
-                    op=op.name,
-                    inputs=tuple(values[x] for x in node.inputs),
-                    output=values[node],
-                    guard=tuple((values[predicate], side) for predicate, side in guard),
-                    flops=op.flops(node, *node.inputs),
-                    buffer=buffer,
-                    in_place=node in self.layout.in_place,
-                    origin=numbers.get(watched.get(site.origin)),
-                    node=site.node,
-                    module=record.module if record else "",
-                    code=self.code.statements[number - 1],
-                    operation=op,
-                )
-            )
-        return tuple(steps)
+    def _numbers(self) -> dict[Tensor | None, int]:
+        return {node: number for number, node in enumerate(self.nodes, 1)}
+
+    def _step(self, position: int) -> Step:
+        """Records are made on demand: running needs none, and a repr only the first few."""
+        if position in self._steps:
+            return self._steps[position]
+        node, values = self.nodes[position], self.values
+        op, site, buffer = node.op, node.site, None
+        assert op is not None
+        if node in self.layout.places:
+            home = self.layout.places[node].buffer
+            buffer = f"buffer {home}" if isinstance(home, int) else f"next {self.names[home]}"
+        record = self._record(site.node)
+        self._steps[position] = step = Step(
+            number=position + 1,
+            phase=site.phase,
+            op=op.name,
+            inputs=tuple(values[x] for x in node.inputs),
+            output=values[node],
+            guard=tuple(
+                (values[predicate], side) for predicate, side in outermost_first(node.guard)
+            ),
+            flops=op.flops(node, *node.inputs),
+            buffer=buffer,
+            in_place=node in self.layout.in_place,
+            origin=self._numbers.get(self.computation.watched.get(site.origin)),
+            node=site.node,
+            module=record.module if record else "",
+            code=self.code.statements[position],
+            operation=op,
+        )
+        return step
+
+    def _record(self, node: int | None) -> Node | None:
+        return self.graph.nodes.get(node) if self.graph and node is not None else None
 
     @cached_property
     def terms(self) -> list[ChainTerm]:
@@ -267,11 +271,8 @@ class Schedule(Sequence[Step], Drawable):
     def describe(self, number: int) -> str:
         """How error messages refer to a step, with the user's op where the step is a part of it."""
         step = self[number - 1]
-        record = self.graph.nodes.get(step.node) if self.graph and step.node is not None else None
-        origin = step.output.tensor.site.origin
-        whole = (
-            record.op if record else origin.op.name if origin is not None and origin.op else step.op
-        )
+        record, origin = self._record(step.node), step.output.tensor.site.origin
+        whole = record.op if record else getattr(getattr(origin, "op", None), "name", step.op)
         what = step.op if whole == step.op else f"{step.op}, for {whole}"
         return f"{step.phase} step {number} ({what})"
 
@@ -283,7 +284,12 @@ class Schedule(Sequence[Step], Drawable):
     @overload
     def __getitem__(self, index: slice) -> Sequence[Step]: ...
     def __getitem__(self, index: int | slice) -> Step | Sequence[Step]:
-        return self.steps[index]
+        positions = range(len(self))[index]
+        return (
+            self._step(positions)
+            if isinstance(positions, int)
+            else tuple(map(self._step, positions))
+        )
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{name}={size}" for name, size in self.sizes.items())

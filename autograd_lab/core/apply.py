@@ -23,9 +23,12 @@ def apply(op: Op, operands: Sequence[Any]) -> Tensor:
     if context.branches:
         given = context.branches[-1].admit(op, given)
     site = context.site or user_site()
-    if dtype is None:
-        return make_node(op, tuple(given), site)
-    node = make_node(op, tuple(cast_all(op, given, dtype)), site)
+    try:
+        if dtype is None:
+            return make_node(op, tuple(given), site)
+        node = make_node(op, tuple(cast_all(op, given, dtype)), site)
+    except ShapeError as error:
+        raise _blaming(op, given, error) from None
     if context.recording:
         node.call = (op, tuple(given))  # the casts are ours: a graph shows only the user's call
     return node
@@ -66,24 +69,20 @@ def make_node(op: Op, inputs: tuple[Tensor, ...], site: Site) -> Tensor:
     if dead and op.tolerates_dead:
         dead = al.ops.control.is_untaken(op.infer_guard(*inputs))
 
-    node: Tensor
-    try:
-        if computable and not dead and (array := op.evaluate(inputs, arrays)) is not None:
-            if not context.recording:
-                return Variable(array.shape, array.dtype, array)
-            node = Tensor(array.shape, array.dtype, array)
-            node.seen = arrays
+    if computable and not dead and (array := op.evaluate(inputs, arrays)) is not None:
+        if not context.recording:
+            return Variable(array.shape, array.dtype, array)
+        node = Tensor(array.shape, array.dtype, array)
+        node.seen = arrays
+    else:
+        dead = dead or computable
+        if dead and (op.runs_to_infer or not all(operand.measured for operand in inputs)):
+            node = Unmeasured(op, inputs)
         else:
-            dead = dead or computable
-            if dead and (op.runs_to_infer or not all(operand.measured for operand in inputs)):
-                node = Unmeasured(op, inputs)
-            else:
-                node = Tensor(op.infer_shape(*inputs), op.infer_dtype(*inputs))
-                if not context.recording and not dead:
-                    raise no_value_to_take()
-            node.dead = dead
-    except ShapeError as error:
-        raise _blaming(op, inputs, error) from None
+            node = Tensor(op.infer_shape(*inputs), op.infer_dtype(*inputs))
+        if not context.recording and not dead:
+            raise no_value_to_take()
+        node.dead = dead
 
     node.op, node.inputs, node.site = op, inputs, site
     if needs_gradient and op.differentiable and not op.blocks_gradient and node.dtype.kind == "f":

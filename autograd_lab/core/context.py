@@ -10,10 +10,14 @@ from contextlib import ContextDecorator
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 if TYPE_CHECKING:
     from autograd_lab.core.tensor import Tensor
 
-PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+LIBRARIES = tuple(
+    os.path.dirname(file) + os.sep for file in (os.path.dirname(__file__), np.__file__)
+)
 
 
 class Line(NamedTuple):
@@ -49,6 +53,7 @@ class Site(NamedTuple):
 class Context(threading.local):
     def __init__(self) -> None:
         self.recording = True  # False inside `no_grad`
+        self.tracking = True  # False leaves running statistics where they are
         self.lazy = False  # True while compiling: ops infer shapes and compute nothing
         self.training: bool | None = None  # the mode of the call being compiled
         self.site: Site | None = None  # set while the engine applies ops on the user's behalf
@@ -91,9 +96,9 @@ def no_grad() -> Setting:
 
 
 def user_site() -> Site:
-    """The innermost line on the call stack that is not ours."""
+    """The innermost line on the call stack that is neither ours nor NumPy's."""
     frame: FrameType | None = sys._getframe(2)
-    while frame is not None and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
+    while frame is not None and frame.f_code.co_filename.startswith(LIBRARIES):
         frame = frame.f_back
     if frame is None:
         return Site(modules=context.modules)

@@ -92,6 +92,7 @@ class Notation:
             "al.concatenate or al.stack, or replace a leaf's whole array with `w.value = ...`."
         )
 
+    __pandas_priority__ = 5000  # above a DataFrame's, so that `frame * tensor` is ours to do
     __array_ufunc__ = numpy_functions.run_ufunc
     __array_function__ = numpy_functions.run_function
 

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self, TypeVar
 import numpy as np
 
 import autograd_lab as al
-from autograd_lab.core.arrays import Array, DType
+from autograd_lab.core.arrays import Array, DType, read_only
 from autograd_lab.core.dims import Shape, broadcast, substitute
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.showable import Showable, show
@@ -67,11 +67,13 @@ class Op(Showable):
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = cls.__name__.lower()
-        elif cls.__module__.startswith("autograd_lab.ops."):
+        elif cls.__module__.startswith("autograd_lab.ops.") and isinstance(cls.name, str):
             OPS[cls.name] = cls
-        is_ours = cls.__module__.startswith("autograd_lab.")
-        if not is_ours and "kernel" in vars(cls) and "operands" not in vars(cls):
-            cls.operands = operand_names(cls.kernel)
+        if not cls.__module__.startswith("autograd_lab.") and "kernel" in vars(cls):
+            if "operands" not in vars(cls):
+                cls.operands = operand_names(cls.kernel)
+            if inspect.isfunction(vars(cls)["kernel"]):
+                cls.kernel = _with_read_only_inputs(cls.kernel)
 
     def __call__(self, *operands: Any) -> Tensor:
         return al.core.apply.apply(self, operands)
@@ -116,6 +118,18 @@ class Op(Showable):
     def __repr__(self) -> str:
         settings = ", ".join(f"{key}={value!r}" for key, value in self.attributes.items())
         return f"{self.name}({settings})"
+
+
+def _with_read_only_inputs(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """A slip such as `x *= 2` in a student's kernel must not change the tensor behind x."""
+
+    @functools.wraps(kernel)
+    def guarded(op: Op, *arrays: Array, out: Array) -> None:
+        result = kernel(op, *(read_only(array.view()) for array in arrays), out=out)
+        if result is not None and result is not out:
+            raise GraphError(f"the kernel of {op.name} returned its result. Write `out[...] = `.")
+
+    return guarded
 
 
 def operand_names(function: Any) -> tuple[str, ...] | None:
@@ -167,4 +181,6 @@ def make_op(op: Any, attributes: dict[str, Any]) -> Op:
     try:
         return kind(**attributes)
     except TypeError as error:
-        raise GraphError(f"wrong settings for {kind.name}: {error}") from error
+        raise GraphError(
+            f"{kind.name} cannot be set up with {list(attributes)}: {error}"
+        ) from error

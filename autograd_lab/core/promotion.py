@@ -59,7 +59,8 @@ def to_tensors(op: Op, operands: Sequence[Any]) -> tuple[list[Any], DType | None
     first = operands[0] if operands else None
     if isinstance(first, Tensor) and first.dtype.kind == "f" and not op.uncast:
         # The common case, spelled out because it decides the speed of scalar code.
-        dtype, tensors = first.dtype, []
+        dtype = first.dtype
+        tensors: list[Tensor] = []
         for operand in operands:
             if type(operand) in (float, int):
                 tensors.append(Literal(np.array(operand, dtype)))

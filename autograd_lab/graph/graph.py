@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import autograd_lab as al
 from autograd_lab.core.context import Setting
+from autograd_lab.core.randomness import rewinding
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError
 from autograd_lab.graph.capture import capture
@@ -134,13 +135,11 @@ class Graph(Editing, NodeSet):
             wanted = self.output_of(id, index)
             nodes = self.tables.leading_to([wanted])
             require_connected(nodes)
-            # Rebuilding must not draw random numbers or move running statistics.
-            lazy = any(node.op in ("dropout", "dropout_mask", "batch_norm") for node in nodes)
             for node in nodes:
                 if node.leaf is not None:
                     self._rebuilt[node.outputs[0]] = node.leaf
                 elif (old := self._rebuilt.get(node.outputs[0])) is None or old.array is not None:
-                    with Setting(lazy=lazy):
+                    with Setting(tracking=False), rewinding():  # looking must change nothing
                         tensors = apply_node(node, self._rebuilt)
                     for output, tensor in zip(node.outputs, tensors):
                         tensor.name = self.tensors[output].name

@@ -47,16 +47,20 @@ class Tables:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         with self.lock:
-            self.journal = journal = []
+            journal: list[tuple[dict[Any, Any], Any, Any]] = []
+            self.journal = journal
             try:
                 yield
                 self.check_loss()
             except BaseException:
                 self.journal = None
+                reordered = {}
                 for table, key, value in reversed(journal):
+                    if key not in table:
+                        reordered[id(table)] = table
                     self.put(table, key, value)
-                for table in (self.nodes, self.edges, self.tensors):  # back into the order of ids
-                    table.update({key: table.pop(key) for key in sorted(table)})  # type: ignore[arg-type]
+                for table in reordered.values():
+                    _restore_order(table)
                 raise
             finally:
                 self.journal = None
@@ -213,6 +217,12 @@ class Tables:
             shape = self.tensors[self.ends[LOSS]].shape
             if shape is not None and any(size != 1 for size in shape):
                 raise ShapeError(f"a loss is a scalar, not of shape {shape}. Take its mean or sum.")
+
+
+def _restore_order(table: dict[Any, Any]) -> None:
+    """A row that was deleted and put back has moved to the end."""
+    if all(isinstance(key, int) for key in table):
+        table.update({key: table.pop(key) for key in sorted(table)})
 
 
 def reach(starts: Iterable[int], neighbours: Callable[[int], list[int]]) -> Iterator[int]:

@@ -51,7 +51,8 @@ class Switch(View):
 
 class Merge(Op):
     name, latex = "merge", r"\operatorname{merge}(#*)"
-    operands, least_kind, tolerates_dead = None, "b", True
+    operands: tuple[str, ...] | None = None
+    least_kind, tolerates_dead = "b", True
 
     def infer_shape(self, *parts: Tensor) -> Shape:
         shapes = [part.shape for part in parts if part.measured] or [parts[0].shape]
@@ -60,15 +61,16 @@ class Merge(Op):
         return shapes[0]
 
     def infer_guard(self, *parts: Tensor) -> Guard:
-        return frozenset.intersection(*(part.guard for part in parts))
+        common = frozenset.intersection(*(part.guard for part in parts))
+        if common and all(part.guard == common for part in parts):
+            raise GraphError(
+                "merge needs exactly one live input, but all of its inputs lie on the same side "
+                "of a switch, so they are all live or all dead"
+            )
+        return common
 
     def kernel(self, *parts: Array | None, out: Array) -> None:
         live = [part for part in parts if part is not None]
-        if len(parts) == 1 and not live:
-            raise GraphError(
-                "the result is dead: it lies on the branch that was not taken. "
-                "Join both branches with al.merge."
-            )
         if len(live) != 1:
             raise GraphError(
                 f"merge needs exactly one live input, but {len(live) or 'none'} of its "
@@ -99,6 +101,23 @@ class OrElse(Merge):
         return grad, None  # the default is never something that trains
 
 
+class Alive(Merge):
+    """A program's result that lies on a branch. If that is not taken, there is nothing to give."""
+
+    name, latex = "alive", "#1"
+
+    def infer_guard(self, *parts: Tensor) -> Guard:
+        return frozenset()
+
+    def kernel(self, *parts: Array | None, out: Array) -> None:
+        if parts[0] is None:
+            raise GraphError(
+                "the result is dead: it lies on the branch that was not taken. "
+                "Join both branches with al.merge."
+            )
+        out[...] = parts[0]
+
+
 def is_untaken(guard: Guard) -> bool:
     return any(
         predicate.dead or (predicate.array is not None and predicate.item() != side)
@@ -106,9 +125,14 @@ def is_untaken(guard: Guard) -> bool:
     )
 
 
+def outermost_first(guard: Guard) -> list[tuple[Tensor, bool]]:
+    """In this order, an inner predicate is reached only where it has been computed."""
+    return sorted(guard, key=lambda pair: (pair[0].serial, pair[1]))
+
+
 def route(tensor: Tensor, guard: Guard) -> Tensor:
     """Switch a tensor onto every branch of `guard` that it is not on yet."""
-    for predicate, side in sorted(guard - tensor.guard, key=lambda pair: (pair[0].serial, pair[1])):
+    for predicate, side in outermost_first(guard - tensor.guard):
         with Setting(branches=()):
             tensor = Switch(side)(tensor, predicate)
     return tensor

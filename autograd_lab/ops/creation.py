@@ -41,7 +41,7 @@ class Cast(Copy):
         self.dtype = as_dtype(self.dtype).name
 
     def infer_dtype(self, x: Tensor) -> DType:
-        return np.dtype(self.dtype)
+        return as_dtype(self.dtype)
 
 
 class ZerosLike(Unary):
@@ -77,7 +77,7 @@ class Size(Op):
         return ()
 
     def infer_dtype(self) -> DType:
-        return np.dtype(self.dtype)
+        return as_dtype(self.dtype)
 
     def kernel(self, out: Array) -> None:
         out[...] = self.size

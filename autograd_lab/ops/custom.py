@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from autograd_lab.core.arrays import Array, DType
-from autograd_lab.core.dims import Dim, Shape
+from autograd_lab.core.dims import Dim, Formula, Shape
 from autograd_lab.core.op import Gradients, Op, operand_names
 from autograd_lab.core.promotion import common_dtype
 from autograd_lab.core.tensor import Tensor
@@ -79,22 +79,27 @@ class CustomOp(Op):
                 return _rename(result, sizes)
         unknown = list(dict.fromkeys(n for shape in shapes for n in shape if isinstance(n, Dim)))
         trials = [dict(zip(unknown, TRIAL_SIZES[shift:])) for shift in range(1 + bool(unknown))]
+        dtypes = tuple(operand.dtype for operand in inputs)
+        runs = [self.trial(tuple(_rename(s, sizes) for s in shapes), dtypes) for sizes in trials]
         shape = []
-        for seen in zip(*(self.trial(inputs, sizes) for sizes in trials)):
+        for axis, seen in enumerate(zip(*runs)):
             followed = [dim for dim in unknown if seen == tuple(sizes[dim] for sizes in trials)]
-            if len(set(seen)) > 1 and not followed:
-                raise ShapeError(
-                    f"each size of its output must be fixed, or be one of {unknown}. Reshape "
-                    "outside the op, or subclass al.Op and write infer_shape."
-                )
-            shape.append(followed[0] if followed else seen[0])
-        self._shapes[shapes] = tuple(shape)
+            if followed or len(set(seen)) == 1:
+                shape.append(followed[0] if followed else seen[0])
+            else:  # no simple rule, so try again once the sizes are known
+                text = f"{self.name}({', '.join(map(str, shapes))}).shape[{axis}]"
+                shape.append(Dim([Formula(text, self.trial_size, (shapes, dtypes, axis))]))
+        if all(size in unknown or not isinstance(size, Dim) for size in shape):
+            self._shapes[shapes] = tuple(shape)
         return tuple(shape)
 
-    def trial(self, inputs: Sequence[Tensor], sizes: Mapping[Dim, int]) -> Shape:
+    def trial(self, shapes: tuple[Shape, ...], dtypes: tuple[DType, ...]) -> Shape:
         random = np.random.default_rng(0)
-        stand_ins = [random.uniform(0.2, 0.8, _rename(x.shape, sizes)) for x in inputs]
-        return self.run_forward(*(np.asarray(a, x.dtype) for a, x in zip(stand_ins, inputs))).shape
+        stand_ins = [np.asarray(random.uniform(0.2, 0.8, s), t) for s, t in zip(shapes, dtypes)]
+        return self.run_forward(*stand_ins).shape
+
+    def trial_size(self, shapes: tuple[Shape, ...], dtypes: tuple[DType, ...], axis: int) -> Any:
+        return self.trial(shapes, dtypes)[axis]
 
     def kernel(self, *arrays: Array, out: Array) -> None:
         result = self.run_forward(*arrays)
@@ -107,7 +112,7 @@ class CustomOp(Op):
 
     def backward(self, grad: Tensor, output: Tensor, *inputs: Tensor) -> Gradients:
         rules = [CustomGradient(self, position) for position in range(len(inputs))]
-        return [lambda rule=rule: rule(grad, output, *inputs) for rule in rules]  # type: ignore[misc]
+        return [lambda rule=rule: rule(grad, output, *inputs) for rule in rules]
 
     def with_sizes(self, sizes: Any) -> CustomOp:
         return self

@@ -43,7 +43,7 @@ class Concatenate(Op):
         axis = normalize_axis(self.axis, grad.ndim)
         edges = itertools.accumulate((part.shape[axis] for part in parts), initial=0)
         keys = [(slice(None),) * axis + (slice(*span),) for span in itertools.pairwise(edges)]
-        return [lambda key=key: grad[key] for key in keys]  # type: ignore[misc]
+        return [lambda key=key: grad[key] for key in keys]
 
     def flops(self, output: Tensor, *parts: Tensor) -> int:
         return 0

@@ -16,8 +16,8 @@ from autograd_lab.core.samples import Probabilities, Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, LabelError, ShapeError
 from autograd_lab.ops.creation import checked_labels
-from autograd_lab.ops.shapes import inverse
 from autograd_lab.ops.probabilities import LogSoftmax
+from autograd_lab.ops.shapes import inverse
 
 TOLERANCE = 1e-3  # on the sum of a row of probabilities
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autograd_lab.core.arrays import BOOL, Array, DType
-from autograd_lab.core.context import Setting
+from autograd_lab.core.context import Setting, context
 from autograd_lab.core.dims import Shape
 from autograd_lab.core.leaves import Variable
 from autograd_lab.core.op import Composite, Gradients, Op, public
@@ -70,7 +70,7 @@ class Track(View):
 
     def evaluate(self, inputs: Any, arrays: Any) -> Any:
         _, running, observed, training = inputs
-        if training and isinstance(running, Variable):
+        if training and context.tracking and isinstance(running, Variable):
             with Setting(recording=False, branches=()):
                 running.value = self.updated(running, observed)
         return arrays[0]

@@ -21,7 +21,7 @@ from autograd_lab.ops.selection import mask
 @dataclass(eq=False, repr=False)
 class Reduction(Op):
     axis: Any = None
-    keepdims: bool = False
+    keepdims: Any = False
     samples = [
         Sample((2, 3)),
         Sample((2, 3), axis=-1),
@@ -64,7 +64,7 @@ class Sum(Reduction):
         return x.dtype if x.dtype.kind == "f" else INT64
 
     def kernel(self, x: Array, out: Array) -> None:
-        np.add.reduce(x, self.axis, out.dtype, out, self.keepdims)
+        np.add.reduce(x, axis=self.axis, dtype=out.dtype, out=out, keepdims=self.keepdims)
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
         return al.broadcast_to(self.with_axes(grad, x), x.shape)
@@ -76,7 +76,7 @@ class Mean(Reduction):
 
     def kernel(self, x: Array, out: Array) -> None:
         wide = np.promote_types(x.dtype, np.float32)  # a float16 sum overflows at 65,504
-        total = np.add.reduce(x, self.axis, wide, keepdims=self.keepdims)
+        total = np.add.reduce(x, axis=self.axis, dtype=wide, keepdims=self.keepdims)
         np.divide(total, x.size // (out.size or 1), out=out)
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
@@ -101,14 +101,14 @@ class Max(Extreme):
     name, latex = "max", r"\max(#1)"
 
     def kernel(self, x: Array, out: Array) -> None:
-        np.maximum.reduce(x, self.axis, None, out, self.keepdims)
+        np.maximum.reduce(x, axis=self.axis, out=out, keepdims=self.keepdims)
 
 
 class Min(Extreme):
     name, latex = "min", r"\min(#1)"
 
     def kernel(self, x: Array, out: Array) -> None:
-        np.minimum.reduce(x, self.axis, None, out, self.keepdims)
+        np.minimum.reduce(x, axis=self.axis, out=out, keepdims=self.keepdims)
 
 
 class ArgMax(Extreme):
@@ -135,7 +135,7 @@ class Var(Composite, Reduction):
         squares = al.square(x - mean(x, self.axis, keepdims=True))
         if not self.ddof:
             return mean(squares, self.axis, keepdims=self.keepdims)
-        freedom = self.count(x) - self.ddof
+        freedom: float | Dim = self.count(x) - self.ddof
         if not isinstance(freedom, Dim) and freedom < 0:
             freedom = 0
         return sum(squares, self.axis, keepdims=self.keepdims) / freedom

@@ -47,7 +47,7 @@ class Sliding(Op):
 
 
 class Windows(Sliding):
-    """Every window, as a view of shape (channels, window row, window column, down, across, batch)."""
+    """Every window, as a view of shape (channels, its height, its width, down, across, batch)."""
 
     name, latex, is_view = "windows", r"\operatorname{windows}(#1)", True
     samples = [Sample((2, 4, 5, 2), size=(2, 2), stride=(1, 2), dilation=(2, 1))]

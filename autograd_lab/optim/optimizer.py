@@ -44,7 +44,7 @@ class Optimizer(Showable):
     def __init__(
         self, parameters: Iterable[Tensor], lr: LearningRate, max_grad_norm: float | None = None
     ) -> None:
-        if isinstance(parameters, Tensor) or hasattr(parameters, "parameters"):
+        if isinstance(parameters, Tensor) or callable(parameters):
             raise GraphError("an optimizer takes a list of parameters, such as model.parameters()")
         given = list(parameters)
         for parameter in given:
@@ -66,7 +66,7 @@ class Optimizer(Showable):
         self.max_grad_norm = max_grad_norm
 
     def coefficients(self, lr: float, step: int) -> dict[str, float]:
-        """The numbers that may differ from step to step. `step` counts a weight's updates from 1."""
+        """The numbers that may differ between steps. `step` counts a weight's updates from 1."""
         return {"lr": lr}
 
     @property

@@ -69,7 +69,7 @@ def spell_out(computation: Computation) -> Computation:
                 return centered * scale
             case SoftmaxCrossEntropy() as op, (logits, labels) if labels.ndim < logits.ndim:
                 if _blas(logits) and op.reduction != "none" and _is_last(op.axis, logits):
-                    # The backward pass needs the same softmax and one-hot rows, and will share them.
+                    # The backward pass needs this softmax and these one-hot rows too.
                     both = al.softmax(logits, op.axis) * op.target_rows(logits, labels)
                     picked = reshaped(both.sum(-1), (labels.size,))
                     weight = -1 / labels.size if op.reduction == "mean" else -1
