@@ -47,7 +47,7 @@ class Differences:
         self.upstream = np.where(self.finite, upstream.ravel(), 0)
         output, _ = run(f, arrays)
         nodes = topological_order([output], lambda node: node.requires_grad)
-        self.epsilon = max(float(np.finfo(t).eps) for t in (float, *(n.dtype for n in nodes)))
+        self.epsilon = max((float(np.finfo(node.dtype).eps) for node in nodes), default=2.0**-52)
         self.measured = 0
 
     def at(self, x: Array) -> Array:

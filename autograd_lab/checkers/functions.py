@@ -33,6 +33,7 @@ from autograd_lab.core.differentiate import gradients_of, passes_gradient, sweep
 from autograd_lab.core.op import Op
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError
+from autograd_lab.ops.custom import CustomOp
 
 
 def gradcheck(f: Callable[..., Any], *inputs: Any, order: int = 1) -> Report:
@@ -133,9 +134,8 @@ def _check(f: Callable[..., Any], arrays: list[Any], names: list[str]) -> Report
             return report
 
     report = compare(f, arrays, names, upstream, varying, found)
-    if report and all(node.dtype == np.float64 for node in found):
-        return report
-    # Where float32 blurs the whole, each of the user's ops can still be checked sharply.
+    if report:  # larger terms or float32 can drown an error, so each op still gets a look alone
+        suspects = list({_rule_of(node): (node, inputs) for node, inputs in suspects}.values())
     if (blamed := culprit()) is not None:
         return blamed
     if report or Mistake.NOT_FINITE in report.mistakes:
@@ -156,6 +156,10 @@ def _users_calls(graph: list[Tensor], leaves: list[Tensor]) -> Iterator[tuple[Te
             reached.add(node)
             if is_users(node.op):
                 yield node, positions
+
+
+def _rule_of(node: Tensor) -> object:
+    return node.op if isinstance(node.op, CustomOp) else type(node.op)
 
 
 def _is_a_cut(node: Tensor) -> bool:
