@@ -1,5 +1,7 @@
 """Values and gradients of every public op, on its own samples."""
 
+import functools
+
 import numpy as np
 import pytest
 import torch
@@ -161,6 +163,10 @@ def test_kinks_and_ties_follow_pytorch(ours, theirs):
     compare(ours, theirs, [KINKS], [0])
 
 
+def with_settings(function, settings, *operands):
+    return function(*operands, *settings)
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_random_convolutions_and_pools_match_pytorch(seed):
     random = np.random.default_rng(seed)
@@ -178,7 +184,7 @@ def test_random_convolutions_and_pools_match_pytorch(seed):
         ("avg_pool2d", [x], (size, stride, pair(0, 1), ceil_mode, include)),
     ]:
         ours, theirs = (
-            lambda *operands, f=getattr(library, name), settings=settings: f(*operands, *settings)
+            functools.partial(with_settings, getattr(library, name), settings)
             for library in (al, F)
         )
         compare(ours, theirs, arrays, range(len(arrays)))

@@ -1,0 +1,223 @@
+"""Everything else that users call, small and large: `python -m benchmarks.wide [section ...]`."""
+
+import gc
+import sys
+import tempfile
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+import autograd_lab as al
+from autograd_lab import nn, optim
+from benchmarks import models, steppers
+from benchmarks.timing import compare, duration, once, print_table, ratio
+
+random = np.random.default_rng(0)
+SAME_NAME = "exp log log1p sqrt sin cos abs square tanh sigmoid relu leaky_relu gelu softplus"
+
+
+def image(x):
+    return x.reshape(-1, 3, 10, 10)
+
+
+# Each takes a matrix and a second one of its shape.
+OPS = {
+    **{
+        name: [
+            lambda x, y, f=f: f(x)
+            for f in (getattr(al, name), getattr(F, name, None) or getattr(torch, name))
+        ]
+        for name in SAME_NAME.split()
+    },
+    **{
+        name: (getattr(al, name), getattr(torch, name))
+        for name in ("add", "subtract", "multiply", "divide", "maximum")
+    },
+    "power": (al.power, torch.pow),
+    "clip": [lambda x, y: x.clip(0.7, 1.2)] * 2,
+    "where": [lambda x, y, m=m: m.where(x > y, x, y) for m in (al, torch)],
+    "softmax": [lambda x, y, m=m: m.softmax(x, -1) for m in (al, torch)],
+    "log_softmax": [lambda x, y, m=m: m.log_softmax(x, -1) for m in (al, torch)],
+    "logsumexp": [lambda x, y: x.logsumexp(1)] * 2,
+    "sum": [lambda x, y: x.sum(0)] * 2,
+    "mean": [lambda x, y: x.mean(1)] * 2,
+    "max": (lambda x, y: x.max(1), lambda x, y: x.amax(1)),
+    "std": (lambda x, y: x.std(0), lambda x, y: x.std(0, correction=0)),
+    "slice": [lambda x, y: x[:, 1::2]] * 2,
+    "gather": [lambda x, y: x[np.arange(len(x)) // 2]] * 2,
+    "concatenate": [lambda x, y, m=m: m.concatenate([x, y], 1) for m in (al, torch)],
+    "matmul": [lambda x, y: x.T @ y] * 2,
+    "layer_norm": [lambda x, y, m=m: m.layer_norm(x, (300,)) for m in (al, F)],
+    "batch_norm": [
+        lambda x, y, m=m: m.batch_norm(image(x), None, None, training=True) for m in (al, F)
+    ],
+    "dropout": [lambda x, y, m=m: m.dropout(x) for m in (al, F)],
+    "conv2d": [
+        lambda x, y, m=m: m.conv2d(image(x), y[:5, :27].reshape(5, 3, 3, 3)) for m in (al, F)
+    ],
+    "max_pool2d": [lambda x, y, m=m: m.max_pool2d(image(x), 2) for m in (al, F)],
+    "avg_pool2d": [lambda x, y, m=m: m.avg_pool2d(image(x), 2) for m in (al, F)],
+    "mse_loss": (al.mse_loss, F.mse_loss),
+}
+
+
+def op_cells(ours, theirs, rows):
+    arrays = [random.uniform(0.5, 1.5, (rows, 300)).astype(np.float32) for _ in range(2)]
+    leaves = [al.parameter(array) for array in arrays]
+    twins = [torch.tensor(array, requires_grad=True) for array in arrays]
+    weights = random.standard_normal(ours(*leaves).shape, np.float32)
+    our_weights, their_weights = al.tensor(weights), torch.tensor(weights)
+    program = al.Graph(loss=(ours(*leaves) * our_weights).sum()).compile()
+
+    def fresh(tensors, backward):
+        for tensor in tensors:
+            tensor.grad = None
+        backward()
+
+    calls = {
+        "torch": lambda: fresh(twins, (theirs(*twins) * their_weights).sum().backward),
+        "eager": lambda: fresh(leaves, (ours(*leaves) * our_weights).sum().backward),
+        "compiled": lambda: fresh(leaves, program.backward),
+    }
+    times = compare(calls, rounds=3, seconds=0.02, idle=0)
+    return [ratio(times["torch"], times[name]) for name in ("eager", "compiled")]
+
+
+def ops():
+    rows = ([name, *op_cells(*pair, 7), *op_cells(*pair, 900)] for name, pair in OPS.items())
+    header = ["Op", "7×300 eager", "7×300 compiled", "900×300 eager", "900×300 compiled"]
+    print_table("Forward and backward of one op, × PyTorch", header, rows)
+
+
+def against_pytorch(title, ours, theirs):
+    times = compare({"ours": ours, "torch": theirs}, rounds=3, seconds=0.06)
+    return title, duration(times["ours"]), ratio(times["torch"], times["ours"])
+
+
+def eager_training(workload):
+    optimizer = optim.Adam(workload.parameters())
+
+    def step():
+        optimizer.zero_grad()
+        workload.ours(*workload.data).backward()
+        optimizer.step()
+
+    title = f"Eager Adam step, {workload.title}"
+    return against_pytorch(title, step, steppers.pytorch(workload, "Adam"))
+
+
+def predicting(rows):
+    ours, theirs = (
+        n.Sequential(n.Linear(100, 70), n.ReLU(), n.Linear(70, 5)) for n in (nn, torch.nn)
+    )
+    program = al.Graph(ours(al.input("x", (None, 100)))).compile()
+    X = random.standard_normal((rows, 100), np.float32)
+    predict = torch.inference_mode()(lambda: theirs(torch.from_numpy(X)))
+    return against_pytorch(
+        f"predict, 100-70-5, batch {rows:,}", lambda: program.predict(X), predict
+    )
+
+
+def derivatives(size):
+    A, x = random.normal(size=(size, size)), random.normal(size=size)
+    At, xt = torch.tensor(A), torch.tensor(x, requires_grad=True)
+    ours, theirs = (lambda v: al.tanh(A @ v)), (lambda v: torch.tanh(At @ v))
+    yield against_pytorch(
+        f"jacobian, {size}×{size}",
+        lambda: al.jacobian(ours)(x),
+        lambda: torch.autograd.functional.jacobian(theirs, xt),
+    )
+    yield against_pytorch(
+        f"gradcheck, {size} inputs",
+        lambda: al.gradcheck(ours, x),
+        lambda: torch.autograd.gradcheck(theirs, xt),
+    )
+
+
+def files(width):
+    ours, theirs = nn.Linear(width, width), torch.nn.Linear(width, width)
+    with tempfile.TemporaryDirectory() as folder:
+        a, b = Path(folder, "a"), Path(folder, "b")
+        return against_pytorch(
+            f"save and load, {width}×{width}",
+            lambda: (al.save(a, ours), al.load(a, ours)),
+            lambda: (torch.save(theirs.state_dict(), b), theirs.load_state_dict(torch.load(b))),
+        )
+
+
+def calls():
+    rows = [
+        *(
+            eager_training(models.MLP(*w, batch=b))
+            for w, b in [((5, 20, 3), 10), ((300, 400, 20), 200)]
+        ),
+        eager_training(models.ConvNet()),
+        eager_training(models.Transformer()),
+        *map(predicting, (1, 10_000)),
+        *derivatives(5),
+        *derivatives(200),
+        *map(files, (10, 2000)),
+    ]
+    for load in (al.datasets.digits, al.datasets.penguins, al.datasets.names):
+        rows.append((f"datasets.{load.__name__}", duration(once(load)), ""))
+    print_table("Other calls", ["Call", "Ours", "× PyTorch"], rows)
+
+
+def life_of_a_chain(nodes, measure):
+    kept = {"x": al.parameter(0.5)}
+
+    def build():
+        y = kept["x"]
+        for _ in range(nodes):
+            y = al.sin(y)
+        kept["y"] = y
+
+    def edit():
+        graph = al.Graph()
+        last = graph.add_node("input", "x", shape=(None,))
+        for _ in range(nodes):
+            graph.add_connection(last, 0, last := graph.add_node("sin"), 0)
+
+    stages = {
+        "Build": build,
+        "backward": lambda: kept["y"].backward(),
+        "Compile and run": lambda: al.Graph(loss=kept["y"]).compile().backward(),
+        "Free": lambda: (kept.clear(), gc.collect(0)),
+        "Build by edits": edit,
+    }
+    return {name: measure(stage) for name, stage in stages.items()}
+
+
+def peak_bytes(function):
+    tracemalloc.start()
+    function()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def scale():
+    (small, large), (few, many) = (
+        [life_of_a_chain(nodes, measure) for nodes in (10_000, 100_000)]
+        for measure in (once, peak_bytes)
+    )
+    rows = [
+        [
+            name,
+            duration(large[name]),
+            ratio(large[name], small[name]),
+            f"{many[name] / 1e6:.0f} MB",
+            ratio(many[name], few[name] or 1),
+        ]
+        for name in small
+    ]
+    header = ["Stage", "Time", "× that of 10,000", "Memory", "× that of 10,000"]
+    print_table("A chain of 100,000 nodes", header, rows)
+
+
+if __name__ == "__main__":
+    for section in sys.argv[1:] or ("ops", "calls", "scale"):
+        {"ops": ops, "calls": calls, "scale": scale}[section]()
