@@ -1,0 +1,1 @@
+"""Checkpoints, and ONNX in both directions. Each loads on first use."""

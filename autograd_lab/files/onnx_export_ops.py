@@ -1,0 +1,250 @@
+"""How each op is written in ONNX.
+
+A rule takes the writer, the op, its output and its inputs. It returns the name of an ONNX value,
+or an equal tensor made of simpler ops. A composite op needs no rule, since it expands.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import autograd_lab as al
+from autograd_lab.core.arrays import BOOL, INT64, DType
+from autograd_lab.core.dims import as_shape, normalize_axes
+from autograd_lab.core.promotion import cast
+from autograd_lab.core.tensor import Tensor
+from autograd_lab.files import onnx_export_indexing as indexing
+from autograd_lab.files.onnx_writer import Writer, check_bytes, element_type
+from autograd_lab.ops.convolution import pair
+from autograd_lab.ops.indexing import ARRAY, Scatter
+from autograd_lab.ops.windows import Windows
+
+Rule = Callable[..., str | Tensor]
+FLOAT32 = np.dtype(np.float32)
+
+
+def _working(dtype: DType) -> DType:
+    """ONNX has no arithmetic on booleans, and runtimes have little on narrow integers."""
+    return dtype if dtype.kind == "f" or dtype == np.uint64 else INT64
+
+
+def _narrowed(w: Writer, result: str, out: Tensor) -> str:
+    return result if _working(out.dtype) == out.dtype else w.cast(result, out.dtype)
+
+
+def _comparison(kind: str) -> Callable[..., str]:
+    return lambda w, op, out, *xs: w.add(kind, *(w.cast(x, _working(x.dtype)) for x in xs))
+
+
+def _arithmetic(kind: str) -> Rule:
+    return lambda w, op, out, *xs: _narrowed(w, _comparison(kind)(w, op, out, *xs), out)
+
+
+def _logic(kind: str) -> Rule:
+    return lambda w, op, out, *xs: w.add(kind, *(w.cast(x, BOOL) for x in xs))
+
+
+def _reduction(kind: str) -> Rule:
+    def rule(w: Writer, op: Any, out: Tensor, x: Tensor) -> str | Tensor:
+        if not (axes := op.axes(x)):
+            return cast(x, out.dtype)
+        result = w.add(kind, w.cast(x, _working(out.dtype)), axes, keepdims=int(op.keepdims))
+        return _narrowed(w, result, out)
+
+    return rule
+
+
+def _argmax(w: Writer, op: Any, out: Tensor, x: Tensor) -> str:
+    data = w.cast(x, _working(x.dtype))
+    if op.axis is None:
+        return w.reshape(w.add("ArgMax", w.add("Reshape", data, [-1])), out.shape)
+    return w.add("ArgMax", data, axis=op.axes(x)[0], keepdims=int(op.keepdims))
+
+
+def _where(w: Writer, op: Any, out: Tensor, condition: Tensor, *sides: Tensor) -> str:
+    wide = [w.cast(side, _working(out.dtype)) for side in sides]
+    return _narrowed(w, w.add("Where", w.cast(condition, BOOL), *wide), out)
+
+
+def _softmax(w: Writer, op: Any, out: Tensor, x: Tensor) -> str | Tensor:
+    is_log, axes = op.name == "log_softmax", normalize_axes(op.axis if x.ndim else (), x.ndim)
+    if len(axes) == 1:
+        return w.add("LogSoftmax" if is_log else "Softmax", x, axis=axes[0])
+    shifted = x - al.max(x, axes, keepdims=True)
+    log_p = shifted - al.logsumexp(shifted, axes, keepdims=True)
+    return log_p if is_log else al.exp(log_p)
+
+
+def _log1p(w: Writer, op: Any, out: Tensor, x: Tensor) -> Tensor:
+    rounded = 1 + x  # scaling by x / (rounded - 1) makes up for what this sum lost
+    return al.where(rounded == 1, x, al.log(rounded) * al.where(x > 1, 1, x / (rounded - 1)))
+
+
+def _softplus(w: Writer, op: Any, out: Tensor, x: Tensor) -> str | Tensor:
+    if x.dtype == FLOAT32:
+        return w.add("Softplus", x)
+    return al.relu(x) + al.log1p(al.exp(-al.abs(x)))
+
+
+def _normal_cdf(w: Writer, op: Any, out: Tensor, x: Tensor) -> str:
+    half, scale = (w.number(n, x.dtype) for n in (0.5, math.sqrt(0.5)))
+    scaled = w.cast(w.add("Mul", x, scale), FLOAT32)  # onnxruntime has no other Erf
+    return w.add("Add", half, w.add("Mul", half, w.cast(w.add("Erf", scaled), x.dtype)))
+
+
+def _broadcast_to(w: Writer, op: Any, out: Tensor, x: Tensor) -> str:
+    if 0 in out.shape:  # onnxruntime optimizes an Expand from 1 to 0 away
+        return w.full(out.shape, 0, out.dtype)
+    return w.add("Expand", x, w.shape(out.shape))
+
+
+def _pad(w: Writer, op: Any, out: Tensor, x: Tensor) -> str | Tensor:
+    if not x.ndim:
+        return x
+    dtype, widths = _working(x.dtype), np.array(op.widths(x.ndim), INT64).T.ravel()
+    fill = np.array(op.constant_values).astype(x.dtype).astype(dtype)
+    return _narrowed(w, w.add("Pad", w.cast(x, dtype), widths, fill), out)
+
+
+def _one_hot(w: Writer, op: Any, out: Tensor, labels: Tensor) -> str:
+    column = w.add("Unsqueeze", w.cast(labels, INT64), [-1])
+    return w.cast(w.add("Equal", column, w.arange(out.shape[-1])), out.dtype)
+
+
+def _class_loss(w: Writer, op: Any, out: Tensor, scores: Tensor, target: Tensor) -> Any:
+    log_p = al.log(scores) if op.name == "cross_entropy" else al.log_softmax(scores, op.axis)
+    t = op.target_rows(scores, target)
+    return op.reduce(-al.where(t == 0, 0, t * log_p).sum(op.axis))
+
+
+def _dropout_mask(w: Writer, op: Any, out: Tensor, like: Tensor, training: Tensor) -> str:
+    # The note keeps two draws for one tensor from being written as one node.
+    draw = w.add("RandomUniformLike", like, dtype=element_type(FLOAT32), doc_string=f"{op.draw}")
+    kept = w.cast(w.add("GreaterOrEqual", draw, w.number(op.p, FLOAT32)), out.dtype)
+    return w.add("Mul", kept, w.number(1 / (1 - op.p) if op.p < 1 else 0, out.dtype))
+
+
+def _dense(pattern: Any, values: Tensor) -> Tensor:
+    size = math.prod(pattern.shape)
+    check_bytes(size * values.dtype.itemsize)
+    if values.array is None:
+        return Scatter(ARRAY, (size,))(values, pattern.positions).reshape(pattern.shape)
+    return al.tensor(pattern.matrix(values.value).toarray())
+
+
+def _csr_matmul(w: Writer, op: Any, out: Tensor, values: Tensor, columns: Tensor) -> Tensor:
+    weight = _dense(op.pattern, values)
+    return (weight.T if op.transposed else weight) @ columns
+
+
+def _unchanged(w: Writer, op: Any, out: Tensor, x: Tensor, *_: Tensor) -> Tensor:
+    return x
+
+
+# fmt: off
+SAME_IN_ONNX = {
+    "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "negative": "Neg",
+    "power": "Pow", "sqrt": "Sqrt", "exp": "Exp", "log": "Log", "sin": "Sin", "cos": "Cos",
+    "abs": "Abs", "sign": "Sign", "maximum": "Max", "minimum": "Min", "sigmoid": "Sigmoid",
+    "tanh": "Tanh", "matmul": "MatMul",
+}
+# fmt: on
+RULES: dict[str, Rule] = {
+    **{name: _arithmetic(kind) for name, kind in SAME_IN_ONNX.items()},
+    **dict.fromkeys(["identity", "stop_gradient", "copy", "binary_target", "switch"], _unchanged),
+    "less": _comparison("Less"),
+    "less_equal": _comparison("LessOrEqual"),
+    "greater": _comparison("Greater"),
+    "greater_equal": _comparison("GreaterOrEqual"),
+    "equal": _comparison("Equal"),
+    "not_equal": lambda w, op, out, a, b: ~(a == b),
+    "logical_and": _logic("And"),
+    "logical_or": _logic("Or"),
+    "logical_not": _logic("Not"),
+    "square": lambda w, op, out, x: x * x,
+    "log1p": _log1p,
+    "where": _where,
+    "mask": lambda w, op, out, x, keep: al.where(keep, x, 0),
+    "clip": lambda w, op, out, x, low, high: al.minimum(al.maximum(x, low), high),
+    "relu": lambda w, op, out, x: w.add("Relu", x) if x.dtype.kind == "f" else al.maximum(x, 0),
+    "softplus": _softplus,
+    "normal_cdf": _normal_cdf,
+    "softmax": _softmax,
+    "log_softmax": _softmax,
+    "sum": _reduction("ReduceSum"),
+    "mean": _reduction("ReduceMean"),
+    "max": _reduction("ReduceMax"),
+    "min": _reduction("ReduceMin"),
+    "logsumexp": _reduction("ReduceLogSumExp"),
+    "argmax": _argmax,
+    "reshape": lambda w, op, out, x: x if x.shape == out.shape else w.reshape(x, out.shape),
+    "broadcast_to": _broadcast_to,
+    "transpose": lambda w, op, out, x: w.add("Transpose", x, perm=op.order(x)) if x.ndim else x,
+    "concatenate": lambda w, op, out, *parts: w.add("Concat", *parts, axis=op.axis),
+    "pad": _pad,
+    "index": indexing.index,
+    "scatter": indexing.scatter,
+    "astype": lambda w, op, out, x: w.cast(x, out.dtype),
+    "zeros_like": lambda w, op, out, x: w.full(x.shape, 0, x.dtype),
+    "ones_like": lambda w, op, out, x: w.full(x.shape, 1, x.dtype),
+    "size": lambda w, op, out: w.number(op.size, out.dtype),
+    "one_hot": _one_hot,
+    "add_bias": lambda w, op, out, x, bias: x + bias.reshape(op.aligned(x.shape)[op.axis :]),
+    "embedding": lambda w, op, out, tokens, weight: weight[tokens],
+    "windows": indexing.windows,
+    "fold": indexing.fold,
+    "window_max": lambda w, op, out, windows: al.max(windows, (1, 2)),
+    "first_match": indexing.first_match,
+    "standardize": lambda w, op, out, x, centered, scale: centered * scale,
+    "mode": lambda w, op, out: w.name(np.array(op.pinned and op.eagerly)),
+    "dropout_mask": _dropout_mask,
+    "densify": lambda w, op, out, values: _dense(op.pattern, values),
+    "csr_matmul": _csr_matmul,
+    "stored_products": lambda w, op, out, a, b: (a @ b.T).reshape(-1)[op.pattern.positions],
+    "cross_entropy": _class_loss,
+    "softmax_cross_entropy": _class_loss,
+}
+
+
+def _sliding(slide: Windows, widths: Any) -> dict[str, Any]:
+    pads = [width[side] for side in (0, 1) for width in widths]
+    return {"kernel_shape": slide.size, "strides": slide.stride, "pads": pads}
+
+
+def as_onnx_layer(op: Any, operands: Any) -> tuple[str, list[Tensor], dict[str, Any]] | None:
+    """The ONNX op, inputs and attributes for a composite op, if ONNX has that very op."""
+    x, *rest = operands
+    given = [operand for operand in operands[:5] if operand is not None]
+    if any(operand.dtype != FLOAT32 for operand in given):
+        return None  # runtimes lack most of these for other dtypes
+    match op.name:
+        case "linear" if x.ndim == 2:
+            return "Gemm", given, {"transB": 1}
+        case "leaky_relu":
+            return "LeakyRelu", given, {"alpha": float(op.negative_slope)}
+        case "gelu":
+            return "Gelu", given, {"approximate": op.approximate}
+        case "layer_norm" if rest and rest[0] is not None:
+            axis = -len(as_shape(op.normalized_shape))
+            return "LayerNormalization", given, {"axis": axis, "epsilon": float(op.eps)}
+        case "batch_norm" if len(given) == 5 and not op.training:
+            attributes = {"epsilon": float(op.eps), "momentum": 1.0 - op.momentum}
+            return "BatchNormalization", [x, *given[3:], *given[1:3]], attributes
+        case "conv2d" if x.ndim == 4:
+            steps = pair(op.stride, "stride"), pair(op.dilation, "dilation")
+            slide = Windows(rest[0].shape[2:], *steps)
+            attributes = _sliding(slide, op.widths(slide))
+            return "Conv", given, attributes | {"dilations": slide.dilation, "group": op.groups}
+        case "max_pool2d" if x.ndim == 4 and not op.ceil_mode:  # opsets differ on ceil_mode
+            slide = op.slide(op.dilation)
+            attributes = _sliding(slide, op.widths(x, slide))
+            return "MaxPool", given, attributes | {"dilations": slide.dilation}
+        case "avg_pool2d" if x.ndim == 4 and not op.ceil_mode and not op.divisor_override:
+            attributes = _sliding(op.slide(), op.widths(x, op.slide()))
+            attributes["count_include_pad"] = int(op.count_include_pad)
+            return "AveragePool", given, attributes
+    return None

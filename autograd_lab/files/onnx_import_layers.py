@@ -1,0 +1,159 @@
+"""ONNX's layers as ours. A rule's parameters are the op's inputs and attributes, by their names."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+import autograd_lab as al
+from autograd_lab.core.dims import normalize_axis
+from autograd_lab.core.promotion import cast
+from autograd_lab.core.tensor import Tensor
+from autograd_lab.files.onnx_values import Unsupported
+
+Widths = list[tuple[int, int]]
+
+
+def gemm(
+    a: Tensor,
+    b: Tensor,
+    c: Tensor | None = None,
+    *,
+    alpha: float = 1,
+    beta: float = 1,
+    transA: int = 0,
+    transB: int = 0,
+) -> Tensor:
+    left = al.swapaxes(a, -1, -2) if transA else a
+    if transB and alpha == beta == 1 and b.ndim == 2 and (c is None or c.shape == b.shape[:1]):
+        return cast(al.linear(left, b, c), a.dtype)
+    result = left @ (al.swapaxes(b, -1, -2) if transB else b)
+    result = result if alpha == 1 else alpha * result
+    return cast(result if c is None else result + (c if beta == 1 else beta * c), a.dtype)
+
+
+def _widths(x: Tensor, size: Any, strides: Any, dilations: Any, pads: Any, auto_pad: str) -> Widths:
+    if x.ndim != 4:
+        raise Unsupported(f"{x.ndim - 2}-D windows")
+    if not auto_pad.startswith("SAME"):
+        return list(zip(pads[:2], pads[2:]))
+    widths = []
+    for n, k, step, gap in zip(x.shape[2:], size, strides, dilations):
+        total = max(gap * (k - 1) - (0 if step == 1 else (int(n) - 1) % step), 0)
+        less, more = total // 2, total - total // 2
+        widths.append((less, more) if auto_pad == "SAME_UPPER" else (more, less))
+    return widths
+
+
+def _padded(x: Tensor, widths: Widths, fill: float = 0) -> Tensor:
+    return al.pad(x, ((0, 0), (0, 0), *widths), constant_values=fill)
+
+
+def conv(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    kernel_shape: Any = None,  # the weight's shape says the same
+    strides: Any = (1, 1),
+    dilations: Any = (1, 1),
+    pads: Any = (0, 0, 0, 0),
+    auto_pad: str = "NOTSET",
+    group: int = 1,
+) -> Tensor:
+    widths = _widths(x, weight.shape[2:], strides, dilations, pads, auto_pad)
+    before, after = zip(*widths)
+    if before != after:
+        x, before = _padded(x, widths), (0, 0)
+    return al.conv2d(x, weight, bias, strides, before, dilations, group)
+
+
+def _pool_padding(widths: Widths, size: Any, ceil_mode: int) -> tuple[int, ...] | None:
+    """The padding as our pooling takes it, or None if the images have to be padded first."""
+    if all(before == after <= k // 2 for (before, after), k in zip(widths, size)):
+        return tuple(before for before, _ in widths)
+    if ceil_mode:
+        raise Unsupported("ceil_mode=1 with uneven or wide pads")
+    return None
+
+
+def max_pool(
+    x: Tensor,
+    *,
+    kernel_shape: Any,
+    strides: Any = (1, 1),
+    dilations: Any = (1, 1),
+    pads: Any = (0, 0, 0, 0),
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    storage_order: int = 0,  # of the second output, which is refused
+) -> Tensor:
+    widths = _widths(x, kernel_shape, strides, dilations, pads, auto_pad)
+    ceil = bool(ceil_mode) and auto_pad == "NOTSET"
+    images = x if x.dtype.kind == "f" else x.astype(float)
+    if (padding := _pool_padding(widths, kernel_shape, ceil)) is None:
+        images = _padded(images, widths, -np.inf)
+    return cast(
+        al.max_pool2d(images, kernel_shape, strides, padding or 0, dilations, ceil), x.dtype
+    )
+
+
+def average_pool(
+    x: Tensor,
+    *,
+    kernel_shape: Any,
+    strides: Any = (1, 1),
+    pads: Any = (0, 0, 0, 0),
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+) -> Tensor:
+    widths = _widths(x, kernel_shape, strides, (1, 1), pads, auto_pad)
+    ceil = bool(ceil_mode) and auto_pad == "NOTSET"
+    if (padding := _pool_padding(widths, kernel_shape, ceil)) is not None:
+        return al.avg_pool2d(x, kernel_shape, strides, padding, ceil, bool(count_include_pad))
+
+    def pool(images: Tensor) -> Tensor:
+        return al.avg_pool2d(_padded(images, widths), kernel_shape, strides)
+
+    return pool(x) if count_include_pad else pool(x) / pool(al.ones_like(x))
+
+
+def batch_normalization(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    *,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,
+) -> Tensor:
+    return cast(
+        al.batch_norm(x, mean, variance, weight, bias, None, 1 - momentum, epsilon), x.dtype
+    )
+
+
+def layer_normalization(
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, *, axis: int = -1, epsilon: float = 1e-5
+) -> list[Tensor]:
+    axes = tuple(range(normalize_axis(axis, x.ndim), x.ndim))
+    shape, wide = x.shape[axes[0] :], cast(x, np.promote_types(x.dtype, np.float32))
+    if wide is x and all(t is None or t.shape == shape for t in (weight, bias)):
+        result = al.layer_norm(x, shape, weight, bias, epsilon)
+    else:
+        result = cast(al.layer_norm(wide, shape, eps=epsilon), x.dtype) * weight
+        result = result if bias is None else result + bias
+    # The other outputs are seldom used, and then stay out of the graph.
+    mean, variance = al.mean(wide, axes, keepdims=True), al.var(wide, axes, keepdims=True)
+    return [
+        result,
+        *(cast(t, np.dtype(np.float32)) for t in (mean, 1 / al.sqrt(variance + epsilon))),
+    ]
+
+
+def dropout(x: Tensor, ratio: Any = 0.5, training_mode: Any = False) -> Tensor:
+    if training_mode and ratio:
+        raise Unsupported("training_mode=True (export the model in evaluation mode)")
+    return al.dropout(x, ratio)

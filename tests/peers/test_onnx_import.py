@@ -1,0 +1,135 @@
+"""Models that PyTorch exports, by either of its exporters, predict and train as they do there."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import autograd_lab as al
+from tests.support import close
+
+pytestmark = pytest.mark.filterwarnings("ignore:::torch", "ignore::DeprecationWarning")
+
+
+class Decoder(nn.Module):
+    """A block with causal attention written by hand, and with PyTorch's own."""
+
+    def __init__(self):
+        super().__init__()
+        self.tokens, self.places = nn.Embedding(11, 8), nn.Embedding(16, 8)
+        self.norm, self.qkv = nn.LayerNorm(8), nn.Linear(8, 24)
+        self.mlp = nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.Linear(16, 8))
+        self.register_buffer("mask", torch.tril(torch.ones(16, 16)))
+
+    def forward(self, tokens):
+        B, T = tokens.shape
+        x = self.tokens(tokens) + self.places(torch.arange(T))
+        q, k, v = (h.view(B, T, 2, 4).transpose(1, 2) for h in self.qkv(self.norm(x)).split(8, 2))
+        scores = (q @ k.transpose(-1, -2) / 2).masked_fill(self.mask[:T, :T] == 0, -torch.inf)
+        mixed = scores.softmax(-1) @ v
+        mixed = mixed + nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+        return self.mlp(x + mixed.transpose(1, 2).reshape(B, T, 8))
+
+
+class Encoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.TransformerEncoderLayer(8, 2, 16, 0.0, "gelu", batch_first=True)
+
+    def forward(self, x):
+        return self.layer(x)
+
+
+class ConvNet(nn.Module):
+    def __init__(self):
+        super().__init__()
+        first = nn.Conv2d(1, 4, 3, padding=1), nn.ReLU(), nn.BatchNorm2d(4), nn.MaxPool2d(2)
+        second = nn.Conv2d(4, 2, 2, padding="same", groups=2), nn.LeakyReLU(), nn.AvgPool2d(2)
+        self.features, self.head = nn.Sequential(*first, *second), nn.Linear(8, 3)
+
+    def forward(self, x):
+        h = self.features(x)
+        return self.head(h.view(h.size(0), -1)).log_softmax(1)
+
+
+def mlp():
+    return nn.Sequential(nn.Linear(4, 5), nn.Tanh(), nn.Dropout(), nn.Linear(5, 3))
+
+
+MODELS = {
+    "mlp": (mlp, lambda n: torch.randn(n, 4)),
+    "conv": (ConvNet, lambda n: torch.randn(n, 1, 8, 8)),
+    "encoder": (Encoder, lambda n: torch.randn(n, 5, 8)),
+    "decoder": (Decoder, lambda n: torch.randint(11, (n, 5))),
+}
+
+
+def export(model, example, path, dynamo, **options):
+    if dynamo:
+        options["dynamic_shapes"] = ({0: "N"},)
+    else:
+        options["dynamic_axes"] = {"x": {0: "N"}}
+    torch.onnx.export(
+        model.eval(), (example,), path, input_names=["x"], dynamo=dynamo, verbose=False, **options
+    )
+    return al.from_onnx(path)
+
+
+def build(name, distinct=True):
+    torch.manual_seed(0)
+    make, data = MODELS[name]
+    model = make()
+    model(data(4))
+    for parameter in model.parameters() if distinct else ():
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    return model, data
+
+
+def predicts_alike(graph, model, data):
+    program = graph.compile()
+    for rows in (1, 3, 7):
+        X = data(rows)
+        close(program.predict(X.numpy()), model(X).detach(), 2e-5)
+
+
+@pytest.mark.parametrize("dynamo", [True, False])
+@pytest.mark.parametrize("name", MODELS)
+def test_it_predicts_at_any_batch_size_exports_again_and_fine_tunes(name, dynamo, tmp_path):
+    model, data = build(name)
+    graph = export(model, data(3), tmp_path / "model.onnx", dynamo)
+    predicts_alike(graph, model, data)
+    predicts_alike(al.from_onnx(al.to_onnx(graph)), model, data)
+    assert all(p.name and p.size > 1 for p in graph.parameters())  # no scale and no mask trains
+
+    output = graph.tensor(graph.tensors[graph.outputs[None]].node)
+    loss = al.mse_loss(output, al.target("y", (None, *output.shape[1:])))
+    program = al.Graph(output, loss=loss).compile(al.optim.Adam(graph.parameters(), 0.01))
+    X = data(6)
+    y = np.zeros(model(X).shape, np.float32)
+    if name in ("encoder", "decoder"):
+        program.backward(X.numpy(), y)
+        model(X).square().mean().backward()
+        theirs = dict(model.named_parameters())
+        shared = [p for p in graph.parameters() if p.name in theirs]
+        assert len(shared) >= 5
+        for parameter in shared:
+            close(parameter.grad, theirs[parameter.name].grad, 1e-4)
+    losses = [program.step(X.numpy(), y) for _ in range(20)]
+    assert losses[-1] < 0.95 * losses[0]
+
+
+@pytest.mark.parametrize("opset", [14, 17])
+@pytest.mark.parametrize("name", MODELS)
+def test_older_opsets(name, opset, tmp_path):
+    model, data = build(name)
+    graph = export(model, data(3), tmp_path / "model.onnx", False, opset_version=opset)
+    predicts_alike(graph, model, data)
+
+
+@pytest.mark.parametrize("dynamo", [True, False])
+def test_running_statistics_do_not_train_even_where_the_exporter_merged_them(dynamo, tmp_path):
+    model = nn.Sequential(nn.Tanh(), nn.BatchNorm1d(4))  # its variance equals its weight
+    graph = export(model, torch.randn(3, 4), tmp_path / "model.onnx", dynamo)
+    assert [p.name for p in graph.parameters()] == ["1.weight", "1.bias"]
+    assert len(graph.producers()) == 4
+    predicts_alike(graph, model, MODELS["mlp"][1])
