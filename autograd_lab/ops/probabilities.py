@@ -29,7 +29,7 @@ class Softmax(Op):
 
     def kernel(self, x: Array, out: Array) -> None:
         np.exp(np.subtract(x, _largest(x, self.axis), out=out), out=out)
-        np.divide(out, out.sum(self.axis, keepdims=True), out=out)
+        np.divide(out, _sum(out, self.axis), out=out)
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
         return output * (grad - _total(grad * output, self.axis))
@@ -43,7 +43,10 @@ class LogSoftmax(Softmax):
 
     def kernel(self, x: Array, out: Array) -> None:
         np.subtract(x, _largest(x, self.axis), out=out)
-        np.subtract(out, np.log(np.exp(out).sum(self.axis, keepdims=True)), out=out)
+        # The largest score adds exactly 1 to the sum. Kept apart, it cannot swallow the others.
+        is_largest = out == 0
+        others = _sum(np.exp(out) - is_largest, self.axis) + (_sum(is_largest, self.axis) - 1)
+        np.subtract(out, np.log1p(others), out=out)
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
         return grad - al.exp(output) * _total(grad, self.axis)
@@ -55,8 +58,7 @@ class LogSumExp(Reduction):
     def kernel(self, x: Array, out: Array) -> None:
         largest = _largest(x, self.axis)
         shift = np.where(np.isfinite(largest), largest, 0)  # ∞ - ∞ would be NaN
-        np.exp(x - shift).sum(self.axis, keepdims=self.keepdims, out=out)
-        np.add(np.log(out, out=out), shift.reshape(out.shape), out=out)
+        out[...] = (np.log(_sum(np.exp(x - shift), self.axis)) + shift).reshape(out.shape)
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
         return self.with_axes(grad, x) * softmax(x, self.axis)
@@ -64,6 +66,11 @@ class LogSumExp(Reduction):
 
 def _largest(x: Array, axis: Any) -> Any:
     return x.max(axis, keepdims=True, initial=-np.inf)
+
+
+def _sum(x: Array, axis: Any) -> Any:
+    wide = np.promote_types(x.dtype, np.float32)  # a float16 sum overflows at 65,504
+    return x.sum(axis, wide, keepdims=True)
 
 
 def _total(x: Tensor, axis: Any) -> Tensor:

@@ -289,7 +289,8 @@ def test_memory_stays_flat_in_an_eager_loop_and_over_rerun_cells():
     def rerun(_):
         al.Graph(loss=w * w).compile(optimizer).step()
 
-    assert growth(train, 500) < 5_000 and growth(rerun, 40) < 20_000
+    assert growth(train, 2000) < 2000 * 8  # bytes a step, where the smallest object takes 16
+    assert growth(rerun, 40) < 20_000
 
 
 def test_a_program_can_be_pickled_with_its_model(program, model):

@@ -146,3 +146,9 @@ def test_the_row_sum_tolerance_is_the_documented_one():
     al.cross_entropy([[0.5, 0.5 + 0.9 * losses.TOLERANCE]], [0])
     with pytest.raises(al.GraphError, match="softmax_cross_entropy"):
         al.cross_entropy([[0.5, 0.502]], [0])
+
+
+def test_softmax_keeps_its_accuracy_in_narrow_dtypes():
+    assert al.logsumexp(np.zeros(65536, np.float16)).item() == pytest.approx(11.09, abs=0.01)
+    assert al.softmax(np.zeros(65536, np.float16)).value.sum(dtype=float) == 1
+    assert al.log_softmax(np.float32([0, -18, -18]))[0].item() == pytest.approx(-3.046e-8, 1e-3, 0)
