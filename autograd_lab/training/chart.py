@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -42,11 +41,11 @@ def chart(
     percent: bool = False,
     ink: str = "currentColor",
     ranges: Sequence[tuple[float, float]] = (),
-    background: bytes = b"",
+    background: Html | None = None,
 ) -> Html:
     """An `<svg>` element for an HTML widget. `log` applies unless a value is negative.
 
-    `ranges` fixes the ends of x, or of x and y. `background` is a PNG that fills the plot.
+    `ranges` fixes the ends of x, or of x and y. `background` is an image that fills the plot.
 
     >>> chart([Line([(0, 2.0), (1, 0.5)], "red", "train")], log=True).count("<polyline")
     1
@@ -73,9 +72,8 @@ def chart(
     parts = [_text(title + " (log scale)" * log, LEFT, 14, "start", "font-weight:bold")]
     parts.append(_text(x_label, (LEFT + width - RIGHT) / 2, height - 3, "middle"))
     if background:
-        source = f"data:image/png;base64,{base64.b64encode(background).decode()}"
         box = {"x": LEFT, "y": TOP, "width": width - LEFT - RIGHT, "height": height - TOP - BOTTOM}
-        parts.append(tag("image", href=source, preserveAspectRatio="none", **box))
+        parts.append(tag("foreignObject", background, **box))
     for x in across.ticks:
         parts.append(_text(f"{x:,.10g}", x_at(x), height - BOTTOM + 14, "middle"))
     for y in up.ticks:

@@ -36,6 +36,7 @@ class Evaluator:
         if self.cross_entropy:
             outputs |= operands(self.cross_entropy)
         self._program = watching(graph, outputs).compile(optimize=program.optimize)
+        self._power: int | None = None
 
     @property
     def names(self) -> list[str]:
@@ -55,8 +56,14 @@ class Evaluator:
         return {"loss": loss, "accuracy": right / answers} if answers else {"loss": loss}
 
     def check(self, samples: Samples) -> None:
-        """Raise now for a label or a token that is out of range, and not in mid-epoch."""
-        self._program.predict(samples.extremes())
+        """Raise now for a label, a token or a number that is out of range, not in mid-epoch."""
+        feeds = samples.extremes()
+        if not np.isfinite(self._program.predict(feeds)["loss"]).all():
+            for name, array in feeds.items():  # an infinity that does no harm may be a mask
+                if np.isinf(array).any():
+                    raise ValueError(f"{samples.name}: feed {name!r} holds an infinity")
+        if samples.count > CHUNK:
+            self._weighting(samples)  # a model that has collapsed can no longer tell
 
     def classify(self, feeds: Feeds) -> tuple[Array, Array, int]:
         """The predicted labels, the true labels, and how many classes there are."""
@@ -91,18 +98,17 @@ class Evaluator:
         Any expression can be a loss, so this tries both on a few samples. One that is neither,
         such as the root of a mean, gets None and is evaluated in one piece.
         """
-        rows = np.linspace(0, samples.count - 1, 16).astype(int)
-        few, more, both = (
-            self._program.predict(samples.take(part))["loss"].item()
-            for part in (rows[:3], rows[3:], rows)
-        )
-        fits = [
-            power
-            for power in (0, 1)
-            if math.isclose(few * (3 / 16) ** power + more * (13 / 16) ** power, both, rel_tol=1e-5)
-        ]
-        # Equal parts would fit the mean whatever the loss is.
-        return fits[0] if fits and not math.isclose(few, more, rel_tol=1e-2) else None
+        for rows in np.linspace(0, samples.count - 1, 64).astype(int).reshape(8, 8).T:
+            few, more, both = (
+                self._program.predict(samples.take(part))["loss"].item()
+                for part in (rows[:2], rows[2:], rows)
+            )
+            if not math.isclose(few, more, rel_tol=0.02):  # equal parts would fit any loss
+                wholes = {power: few * 0.25**power + more * 0.75**power for power in (0, 1)}
+                fits = (p for p, whole in wholes.items() if math.isclose(whole, both, rel_tol=1e-5))
+                self._power = next(fits, None)
+                break
+        return self._power
 
 
 def chunks(samples: Samples) -> Iterator[tuple[float, Feeds]]:

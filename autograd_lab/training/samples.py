@@ -36,6 +36,7 @@ class Samples:
             self.feeds = program.as_feeds("loss", *(data if is_several else [data]))
         except (GraphError, ShapeError, MissingValueError) as error:
             raise type(error)(f"{name}: {error}") from None
+        self.name = name
         self.axes = sample_axes({feed: program.placeholders[feed].shape for feed in self.feeds})
         self.count = next((self.feeds[feed].shape[axis] for feed, axis in self.axes.items()), 1)
         self.bytes_per_sample = sum(self.feeds[feed].nbytes for feed in self.axes) // self.count

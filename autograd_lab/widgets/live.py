@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -43,7 +44,7 @@ class Live:
         self.message = widgets.HTML()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._task: asyncio.Task[None] | None = None
-        self._shell: Any = get_ipython()  # type: ignore[no-untyped-call]
+        self._shell: Any = get_ipython()
         self._cells: set[str] = set()
         self._refresh_is_due = False
         self._label_button()
@@ -127,7 +128,7 @@ class Live:
             drawing = 0.0
             while self.running:
                 # Work gets at least half of a frame, however slow the drawing is.
-                self._slice(max(FRAME - drawing, FRAME / 2))
+                self._guarded(partial(self._slice, max(FRAME - drawing, FRAME / 2)))
                 started = perf_counter()
                 self.show()
                 drawing = perf_counter() - started
@@ -138,7 +139,8 @@ class Live:
                 self._shell.events.unregister("pre_run_cell", self._before_cell)
 
     def _slice(self, seconds: float) -> None:
-        self._guarded(lambda: self.work(seconds) or self.pause())
+        if not self.work(seconds):
+            self.pause()
 
     def _before_cell(self, _: object) -> None:
         if running_cell() in self._cells:
@@ -147,7 +149,7 @@ class Live:
 
 def running_cell() -> str | None:
     """The id of the notebook cell that is running, or its code where a front end sends no id."""
-    shell = get_ipython()  # type: ignore[no-untyped-call]
+    shell = get_ipython()
     request = getattr(shell, "parent_header", None) or {}
     cell: str | None = request.get("metadata", {}).get("cellId")
     return cell or request.get("content", {}).get("code")

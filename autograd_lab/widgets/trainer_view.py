@@ -43,8 +43,8 @@ class TrainerView:
 
         self.sliders = Sliders(trainer, self.live)
         self.buttons = {
-            name: self._button(name, *rest)
-            for name, *rest in (
+            name: self._button(name, icon, tip, action)
+            for name, icon, tip, action in (
                 ("Step", "step-forward", "Train on one batch", self._step),
                 ("Epoch", "fast-forward", "Train to the end of the epoch", self._epoch),
                 ("Reset", "undo", "Go back to the first weights", trainer.reset),
@@ -62,7 +62,7 @@ class TrainerView:
         for index, title in enumerate(self._panels):
             self.tabs.set_title(index, title)
         self.tabs.observe(self.live.handler(self._open_tab), "selected_index")
-        controls = [self.live.button, *self.buttons.values(), *self.sliders.widgets]
+        controls = [self.live.button, *self.buttons.values(), widgets.HBox(self.sliders.widgets)]
         self.widget = widgets.VBox(
             [
                 widgets.HBox(controls, layout={"flex_flow": "row wrap"}),
@@ -144,11 +144,12 @@ class TrainerView:
             self._close_stepper()
             return
         trace = self.trainer.program.trace(self.trainer.next_batch())
-        self.stepper.children = [al.Stepper(trace).widget]
+        self.stepper.children = [al.Stepper(trace)]
 
     def _close_stepper(self) -> None:
-        if self.stepper.children:
+        for stepper in self.stepper.children:
             self.stepper.children = []
+            discard(stepper)
 
     def _open_tab(self) -> None:
         self._panel_due, self._schedule = 0.0, (0, "")
@@ -165,3 +166,10 @@ class TrainerView:
             drawing = trainer.program.schedule("step", **sizes)._repr_mimebundle_()["text/html"]
             self._schedule = trainer.batch_size, drawing
         return self._schedule[1]
+
+
+def discard(widget: Any) -> None:
+    """Close a widget and all inside it. Until then, ipywidgets keeps them and what they hold."""
+    for child in getattr(widget, "children", ()):
+        discard(child)
+    widget.close()

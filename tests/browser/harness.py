@@ -88,7 +88,7 @@ class Notebook:
                 const kernel = {PANEL}.sessionContext.session.kernel;
                 return (await kernel.requestExecute(request).done).content.user_expressions.value;
             }}""",
-            f"__import__('json').dumps({expression}).encode().hex()",
+            f"__import__('json').dumps(({expression})).encode().hex()",
         )
         assert reply["status"] == "ok", "\n".join(reply["traceback"])
         return json.loads(bytes.fromhex(reply["data"]["text/plain"].strip("'")))

@@ -9,11 +9,12 @@ import numpy as np
 from autograd_lab.core.arrays import Array
 from autograd_lab.display import markup
 from autograd_lab.display.markup import Html, tag
+from autograd_lab.training.chart import COLOURS
 from autograd_lab.widgets.panels import pictures
 
-CLASS_COLOURS = (pictures.POSITIVE, *markup.PALETTE[1:])
+CLASS_COLOURS = (COLOURS["train"], *markup.PALETTE[1:])
 RIGHT, WRONG = markup.GREEN, markup.VERMILION
-IMAGES, COLUMNS, SIDE = 24, 8, 48
+IMAGES, COLUMNS = 24, 8
 TABLE_CLASSES, MAP_CLASSES = 16, 128  # the most that fit as numbers, and as colours
 
 
@@ -37,9 +38,10 @@ def confusion(predicted: Array, true: Array, names: Sequence[str]) -> Html:
     # The root keeps a single mistake visible.
     strength = np.sqrt(counts / np.maximum(counts.sum(1, keepdims=True), 1))
     if classes > TABLE_CLASSES:
-        colours = pictures.signed(strength * (2 * np.eye(classes) - 1), 1)
-        key = f"Classes 0 to {classes - 1}. Blue is right and orange is wrong."
-        return markup.stack(pictures.pixels(colours, "confusion", 280, 280), markup.muted(key))
+        colours = pictures.two_tone(strength * (2 * np.eye(classes) - 1), RIGHT, WRONG)
+        style = f"{pictures.SHARP};width:280px;border:1px solid {markup.GREY}"
+        key = f"Classes 0 to {classes - 1}. Green is right and red is wrong."
+        return markup.stack(pictures.pixels(colours, "confusion", style), markup.muted(key))
     labels = [tag("th", markup.shorten(name, 10), style="padding:0 6px") for name in names]
     rows = [tag("tr", tag("th"), *labels)]
     for i, label in enumerate(labels):
@@ -77,7 +79,7 @@ def _thumbnails(images: Array) -> list[Html]:
     count, _, height, width = images.shape
     shades = (images - images.min()) / (np.ptp(images) or 1)
     colours = np.broadcast_to(np.moveaxis(shades, 1, -1), (count, height, width, 3))
-    return [pictures.pixels(image, "sample", SIDE, SIDE * height // width) for image in colours]
+    return [pictures.pixels(image, "sample", f"{pictures.SHARP};width:48px") for image in colours]
 
 
 def _grid(cards: list[Html]) -> Html:

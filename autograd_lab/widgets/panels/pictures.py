@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import io
 import math
 from typing import Any
 
 import numpy as np
 from matplotlib.colors import to_rgb
-from matplotlib.image import imsave
 
 from autograd_lab.core.arrays import Array
 from autograd_lab.display import markup
+from autograd_lab.display.arrays import pixel_image
 from autograd_lab.display.markup import Html, tag
 from autograd_lab.training import Loop
 from autograd_lab.training.chart import COLOURS
 
-POSITIVE, NEGATIVE = COLOURS["train"], markup.ORANGE
+SHARP = "image-rendering:pixelated"
 SMALLEST_IMAGE = 7  # a row of 4, 9 or 16 numbers is more likely to come from a table
 
 
@@ -46,34 +45,29 @@ def histogram(values: Array, bins: int = 25) -> Html:
     counts = np.bincount(places.astype(int).clip(max=bins - 1), minlength=bins)
     heights = 20 * np.sqrt(counts / counts.max())  # the root keeps rare values visible
     path = "".join(f"M{4 * i + 2} 20v-{height:.1f}" for i, height in enumerate(heights))
-    bars = tag("path", d=path, style=f"stroke:{POSITIVE};stroke-width:3")
+    bars = tag("path", d=path, style=f"stroke:{COLOURS['train']};stroke-width:3")
     ends = [
-        tag("span", markup.number(end, 2), style="display:inline-block;width:7ch;text-align:center")
+        tag(
+            "span",
+            markup.number(end, 2),
+            style="display:inline-block;min-width:6ch;padding:0 3px;text-align:center",
+        )
         for end in (low, high)
     ]
     drawing = tag("svg", bars, width=4 * bins, height=20, style="vertical-align:middle")
     return tag("span", ends[0], drawing, ends[1], style="white-space:nowrap")
 
 
-def png(colours: Array) -> bytes:
+def pixels(colours: Array, alt: str, style: str) -> Html:
     """A picture from rows of RGB or RGBA values between 0 and 1."""
-    file = io.BytesIO()
-    pixels = (255 * np.nan_to_num(colours).clip(0, 1)).astype(np.uint8, order="C")
-    imsave(file, pixels, format="png", pil_kwargs={"compress_level": 1})
-    return file.getvalue()
+    levels = (255 * np.nan_to_num(colours).clip(0, 1)).astype(np.uint8, order="C")
+    return pixel_image(levels, alt, f"display:block;{style}")
 
 
-def pixels(colours: Array, alt: str, width: int, height: int) -> Html:
-    style = f"image-rendering:pixelated;height:{height}px;display:block"
-    return markup.image(png(colours), alt, width, style)
-
-
-def signed(values: Array, limit: float) -> Array:
-    """RGBA: blue above zero and orange below. Zero is clear, to suit both themes. NaN is grey."""
-    colours = np.where(values[..., None] > 0, to_rgb(POSITIVE), to_rgb(NEGATIVE))
-    colours = np.dstack([colours, np.abs(values) / (limit or 1)])
-    colours[np.isnan(values)] = (*to_rgb(markup.GREY), 0.6)
-    return colours
+def two_tone(values: Array, above: str, below: str) -> Array:
+    """RGBA for values between -1 and 1. Zero is clear, which suits both themes."""
+    colours = np.where(values[..., None] > 0, to_rgb(above), to_rgb(below))
+    return np.dstack([colours, np.abs(values)])
 
 
 def tiles(images: Array, columns: int) -> Array:

@@ -22,7 +22,7 @@ from autograd_lab.widgets.panels.examples import class_colour, confusion, galler
 
 SAMPLES = 500
 GRID = 64  # points along each side of a map
-SIZE = (440, 320)
+SIZE = (400, 320)
 
 
 class Predictions:
@@ -66,7 +66,9 @@ class Predictions:
     @cached_property
     def _plotted(self) -> tuple[str, int]:
         """The one input that varies by sample and its number of columns, or 0 if there is none."""
-        placeholders = self._model.placeholders
+        placeholders = {
+            name: self._model.placeholders[name] for name in self._model.needs("predict")
+        }
         free = {
             name: x for name, x in placeholders.items() if x.ndim and not isinstance(x.size, int)
         }
@@ -91,15 +93,20 @@ class Predictions:
 
     def _boundary(self, names: list[str]) -> Html:
         evaluator = self.loop.evaluator
-        points, true = self.shown[self._plotted[0]], evaluator.classify(self.shown)[1].ravel()
-        lines = [
-            Line(points[true == k].tolist(), class_colour(k), name * (len(names) <= 5), dots=True)
-            for k, name in enumerate(markup.shorten(name, 10) for name in names)
-        ]
-        scores, ranges = self._on_grid(points)
-        palette = np.array([(*to_rgb(class_colour(k)), 0.3) for k in range(len(names))])
+        lines, seen = [], []
+        for samples in filter(None, (self.loop.train, self.loop.test)):
+            feeds, is_main = samples.spread(SAMPLES), samples is (self.loop.test or self.loop.train)
+            points, true = feeds[self._plotted[0]], evaluator.classify(feeds)[1].ravel()
+            seen.append(points)
+            for k, name in enumerate(names):
+                label = markup.shorten(name, 10) if is_main and len(names) <= 4 else ""
+                dots = points[true == k].tolist()
+                lines.append(Line(dots, class_colour(k), label, 1 if is_main else 0.35, dots=True))
+        scores, ranges = self._on_grid(np.concatenate(seen))
+        palette = np.array([(*to_rgb(class_colour(k)), 0.22) for k in range(len(names))])
         regions = palette[evaluator.labels(scores).reshape(GRID, GRID)]
-        return self._map(f"decision boundary, {self.part} data", lines, regions, ranges)
+        title = "decision boundary" + " (test data is solid)" * bool(self.loop.test)
+        return self._map(title, lines, regions, ranges)
 
     def _on_grid(self, points: Array) -> tuple[Array, list[tuple[float, float]]]:
         """The model's scores over the plane around these points, from the top left."""
@@ -118,7 +125,8 @@ class Predictions:
     ) -> Html:
         name = markup.shorten(self._plotted[0], 16)
         axes = f"{name}[:, 0] across, {name}[:, 1] up"
-        return chart(lines, title, axes, SIZE, ranges=ranges, background=pictures.png(colours))
+        picture = pictures.pixels(colours, title, "width:100%;height:100%")
+        return chart(lines, title, axes, SIZE, ranges=ranges, background=picture)
 
     def _values(self) -> list[Html]:
         if not self._ends:
@@ -134,8 +142,10 @@ class Predictions:
             parts.append(self._fitted_curve())
         elif columns == 2 and scores.size == len(self.shown[name]):
             surface, ranges = self._on_grid(self.shown[name])
-            colours = pictures.signed(surface.reshape(GRID, GRID), float(np.abs(surface).max()))
-            title = f"output, from {surface.min():.3g} (orange is negative) to {surface.max():.3g}"
+            colours = pictures.two_tone(
+                surface.reshape(GRID, GRID) / np.abs(surface).max(), markup.VERMILION, markup.BLUE
+            )
+            title = f"output, from {surface.min():.3g} to {surface.max():.3g} (blue is negative)"
             parts.append(self._map(title, [], colours, ranges))
         if target is not None:
             parts.append(self._against_target(scores, target))

@@ -8,6 +8,7 @@ import numpy as np
 
 from autograd_lab.core.arrays import Array
 from autograd_lab.display import markup
+from autograd_lab.display.arrays import heat_map
 from autograd_lab.display.markup import Html
 from autograd_lab.graph.records import Node
 from autograd_lab.training import Loop
@@ -15,8 +16,6 @@ from autograd_lab.widgets.panels import pictures
 
 SHOWN = 16  # parameters
 FILTERS = 32  # of one layer
-CELLS = 128  # along one side of a heat map
-WIDTH, HEIGHT = 330, 170  # pixels, at most
 
 
 def weights(loop: Loop) -> Html:
@@ -27,29 +26,25 @@ def weights(loop: Loop) -> Html:
         assert node.leaf is not None
         array = node.leaf.value
         sheet = as_sheet(array, images[1] if images and position == 0 else None)
-        rows, columns = sheet.shape
-        zoom = min(WIDTH / columns, HEIGHT / rows, 16)
-        colours = pictures.signed(sheet, float(np.abs(array).max()))
-        size = max(round(columns * zoom), 12), max(round(rows * zoom), 12)
-        picture = pictures.pixels(colours, "weights", *size)
+        room = (480, 240) if np.isnan(sheet).any() else (320, 160)  # tiles must not be thinned
+        picture = heat_map(sheet, float(np.abs(array).max()), *room)
         cards.append(
             pictures.titled(f"{name_of(node)} {array.shape}", pictures.histogram(array), picture)
         )
     more = f" The first {SHOWN} of {len(nodes)} parameters are shown." * (len(nodes) > SHOWN)
-    key = markup.muted("Blue is positive and orange is negative." + more)
+    key = markup.muted("Red is positive and blue is negative." + more)
     return markup.stack(pictures.row(*cards, gap=24), key)
 
 
 def as_sheet(array: Array, image_shape: tuple[int, int, int] | None) -> Array:
-    """A parameter in two dimensions. Filters, and weights that read an image, become tiles."""
+    """Filters, and weights that read an image, as tiles. Any other parameter as it is."""
     if image_shape and array.ndim == 2 and math.prod(image_shape) in array.shape:
         units = array if array.shape[1] == math.prod(image_shape) else array.T
         array = units[:FILTERS].reshape(-1, *image_shape)
     if array.ndim == 4:
         filters = array.reshape(-1, *array.shape[2:])[:FILTERS]
         return pictures.tiles(filters, columns=min(8, len(filters)))
-    matrix = array.reshape(-1, array.shape[-1] if array.ndim else 1)
-    return matrix[:: math.ceil(len(matrix) / CELLS), :: math.ceil(matrix.shape[1] / CELLS)]
+    return array
 
 
 def parameter_nodes(loop: Loop) -> list[Node]:

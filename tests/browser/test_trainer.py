@@ -1,0 +1,160 @@
+"""The Trainer in a real JupyterLab. The tests share a kernel, and each makes a new trainer."""
+
+import re
+
+import nbformat
+import pytest
+
+from tests.browser.harness import PANEL, expect
+
+BUILD = """import autograd_lab as al
+from autograd_lab import nn, optim
+
+al.seed(0)
+data = al.datasets.digits()
+model = nn.Sequential(nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 10))
+x, y = al.input("x", (None, 64)), al.target("y", (None,), dtype=int)
+probabilities = al.softmax(model(x))
+graph = al.Graph(probabilities, loss=al.cross_entropy(probabilities, y))
+program = graph.compile(optim.Adam(model.parameters(), lr=0.01))
+previous = globals().get("trainer")
+trainer = al.Trainer(program, data.train, data.test, batch_size=32)
+trainer"""
+WEIGHTS = "[p.value.tolist() for p in model.parameters()]"
+
+
+@pytest.fixture(scope="module")
+def notebook(session_lab):
+    notebook = session_lab.open([BUILD, "6 * 7", "trainer.fit(3)", "trainer.fit(10**6)"])
+    yield notebook
+    notebook.close()
+
+
+class Controls:
+    def __init__(self, output):
+        self.output = output
+
+    def button(self, name):
+        return self.output.get_by_role("button", name=name)
+
+    def shows(self, pattern):
+        expect(self.output).to_contain_text(re.compile(pattern))
+
+    def start(self):
+        self.button("Run").click()
+        self.shows("steps/s")
+
+    def pause(self):
+        self.button("Pause").click()
+        expect(self.button("Run")).to_be_visible()
+
+    def nudge(self, label, key):
+        slider = self.output.locator(".widget-hslider", has_text=label)
+        before = slider.inner_text()
+        slider.locator(".noUi-handle, .ui-slider-handle").press(key)  # ipywidgets 8, and 7
+        expect(slider).not_to_have_text(before, use_inner_text=True)
+
+
+@pytest.fixture
+def widget(notebook):
+    notebook.run(0)
+    controls = Controls(notebook.output(0))
+    controls.shows(r"epoch 0\s*step 0")
+    return controls
+
+
+def test_it_trains_while_other_cells_run_and_pauses(notebook, widget):
+    widget.start()
+    notebook.run(1)
+    expect(notebook.output(1)).to_contain_text("42")
+    epoch = notebook.evaluate("trainer.epoch")
+    widget.shows(rf"epoch (?!{epoch}\D)\d.*test accuracy (9[6-9]|100)\.")
+    assert notebook.evaluate("trainer.view.live.running")
+    widget.pause()
+    steps = notebook.evaluate("trainer.steps")
+    widget.shows(f"step {steps:,}")
+    notebook.page.wait_for_timeout(300)
+    assert notebook.evaluate("trainer.steps") == steps
+
+
+def test_sliders_move_in_mid_run(notebook, widget):
+    widget.start()
+    widget.nudge("Learning rate", "ArrowLeft")
+    widget.nudge("Batch size", "ArrowRight")
+    expect(widget.button("Pause")).to_be_visible()
+    widget.pause()
+    assert notebook.evaluate("program.optimizer.lr, trainer.batch_size") == [0.005, 64]
+
+
+def test_after_reset_fit_repeats_what_the_buttons_did(notebook, widget):
+    start = notebook.evaluate(WEIGHTS)
+    widget.button("Step").click()
+    widget.shows(r"step 1\D")
+    for epoch in (1, 2, 3):
+        widget.button("Epoch").click()
+        widget.shows(rf"epoch {epoch}\s*step {45 * epoch}")
+    clicked = notebook.evaluate(WEIGHTS)
+    widget.button("Reset").click()
+    widget.shows(r"step 0.*earlier runs.*lr 0.01, batch 32")
+    assert notebook.evaluate(WEIGHTS) == start != clicked
+    notebook.run(2)
+    widget.shows(r"epoch 3\s*step 135")
+    assert notebook.evaluate(WEIGHTS) == clicked
+
+
+def test_running_the_cell_again_stops_the_old_loop(notebook, widget):
+    widget.start()
+    notebook.run(0)
+    steps = notebook.evaluate("previous.steps")
+    widget.shows(r"epoch 0\s*step 0")
+    widget.start()
+    widget.pause()
+    assert notebook.evaluate("previous.steps") == steps > 0
+
+
+def test_each_tab_is_drawn_and_inspect_opens_a_working_stepper(widget):
+    widget.start()
+    for tab, words in (("Layers", "dead units"), ("Weights", r"0.weight \(32, 64\)")):
+        widget.output.get_by_role("tab", name=tab).click()
+        widget.shows(words)
+    widget.output.get_by_role("tab", name="Schedule").click()
+    widget.shows("schedule of step for batch=32")
+    widget.button("Inspect").click()
+    expect(widget.button("Run")).to_be_visible()
+    widget.button("Forward").click()
+    widget.shows("forward step 1")
+
+
+def test_divergence_is_explained_and_reset_recovers(notebook, widget):
+    notebook.evaluate("setattr(program.optimizer, 'lr', 1e30)")
+    widget.button("Run").click()
+    alert = widget.output.get_by_role("alert")
+    expect(alert).to_contain_text("lower the learning rate")
+    widget.nudge("Learning rate", "ArrowLeft")
+    widget.button("Reset").click()
+    expect(alert).to_have_count(0)
+    widget.button("Epoch").click()
+    widget.shows(r"epoch 1\s*step 45")
+
+
+def test_the_stop_button_interrupts_fit_and_training_goes_on(notebook, widget):
+    notebook.page.evaluate(
+        f"""{PANEL}.content.activeCellIndex = 3;
+        void window.jupyterapp.commands.execute("notebook:run-cell")"""
+    )
+    widget.shows("test accuracy")  # the view follows `fit`
+    notebook.page.evaluate(f"{PANEL}.sessionContext.session.kernel.interrupt()")
+    expect(notebook.output(3)).to_contain_text("KeyboardInterrupt")
+    assert notebook.evaluate("trainer.steps == program.optimizer.steps > 0")
+    widget.start()
+    widget.pause()
+
+
+def test_a_reader_who_has_run_nothing_sees_the_stored_curves(notebook, widget, lab, tmp_path):
+    notebook.run(2)
+    cells = [notebook.cells()[index] for index in (0, 2)]
+    stored = nbformat.v4.new_notebook(cells=nbformat.from_dict(cells))
+    nbformat.write(stored, tmp_path / "stored.ipynb")
+    reader = lab.open(tmp_path / "stored.ipynb", trusted=False)
+    expect(reader.output(0)).to_contain_text("Run this cell for the live controls")
+    expect(reader.output(1).get_by_alt_text("training curves")).to_have_count(2)

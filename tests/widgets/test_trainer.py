@@ -1,0 +1,138 @@
+import asyncio
+
+import numpy as np
+
+import autograd_lab as al
+from tests.training.programs import blobs, classifier, line, state_of, stateful_trainer
+from tests.widgets.test_live import until
+
+
+async def run_until_paused(view, button=None):
+    (button or view.live.button).click()
+    await asyncio.sleep(0)
+    await until(lambda: not view.live.running)
+    await until(lambda: view.live.button.description == "Run")
+
+
+def test_the_widget_and_fit_give_the_same_weights():
+    expected, trainer = stateful_trainer()
+    trainer.fit(6)
+
+    async def scene():
+        model, trainer = stateful_trainer(callback=lambda history: history.epochs == 6)
+        view = trainer.view
+        for tab in range(4):  # looking draws no random number and moves no statistic
+            view.tabs.selected_index = tab
+            view.buttons["Step"].click()
+            view.buttons["Inspect"].click()
+            await asyncio.sleep(0)
+        assert trainer.steps == 4
+        await run_until_paused(view, view.buttons["Epoch"])
+        assert (trainer.epoch, trainer.position) == (1, 0)
+        await run_until_paused(view)
+        assert view.live.error is None and state_of(model) == state_of(expected)
+
+    asyncio.run(scene())
+
+
+def test_quick_clicks_on_epoch_each_count():
+    async def scene():
+        trainer = stateful_trainer()[1]
+        trainer.view.buttons["Epoch"].click()
+        trainer.view.buttons["Epoch"].click()
+        await run_until_paused(trainer.view, trainer.view.buttons["Epoch"])
+        assert trainer.epoch == 3
+
+    asyncio.run(scene())
+
+
+def test_sliders_act_while_it_runs_and_fit_takes_over():
+    async def scene():
+        trainer = stateful_trainer()[1]
+        view = trainer.view
+        view.live.run()
+        await until(lambda: "steps/s" in view.status.value)
+        view.sliders.rate.slider.value, view.sliders.size.slider.value = 0.002, 16
+        await until(lambda: (trainer.optimizer.lr, trainer.batch_size) == (0.002, 16))
+        assert view.live.running
+        trainer.fit(1)
+        assert not view.live.running
+
+    asyncio.run(scene())
+
+
+def test_sliders_follow_code_and_never_round_its_values():
+    trainer = stateful_trainer()[1]
+    sliders = trainer.view.sliders
+    for lr, size in ((0.0123, 7), (0.0, 5000), (40.0, 2)):
+        trainer.optimizer.lr, trainer.batch_size = lr, size
+        trainer.view.draw()
+        assert (sliders.rate.slider.value, sliders.size.slider.value) == (lr, size)
+        assert (trainer.optimizer.lr, trainer.batch_size) == (lr, size)
+
+
+def test_a_schedule_keeps_the_learning_rate_from_the_slider():
+    trainer = al.Trainer(classifier(lr=lambda step: 0.1 / (1 + step))[1], blobs())
+    trainer.view.buttons["Step"].click()
+    trainer.view.buttons["Reset"].click()
+    assert trainer.view.sliders.rate.slider.disabled and callable(trainer.optimizer.lr)
+    assert "scheduled lr" in trainer.view.curves.value
+
+
+def test_reset_keeps_the_earlier_run_as_a_faint_curve():
+    model, trainer = stateful_trainer()
+    start, view = state_of(model), trainer.view
+    trainer.fit(3)
+    assert "dasharray" not in view.curves.value
+    view.buttons["Reset"].click()
+    assert state_of(model) == start
+    assert view.curves.value.count("dasharray") == 2 and "lr 0.05, batch 8" in view.curves.value
+
+
+def test_divergence_pauses_and_explains_itself():
+    async def scene():
+        w, program = line(lr=10)
+        view = al.Trainer(program, (np.ones(9), np.ones(9)), (np.ones(2), np.ones(2))).view
+        await run_until_paused(view)
+        assert np.isfinite(w.value) and isinstance(view.live.error, al.NumericalError)
+        assert "lower the learning rate and press Reset" in view.live.message.value
+        for tab in (1, 2, 0):
+            view.tabs.selected_index = tab
+            await asyncio.sleep(0)
+            assert "cannot be drawn" not in view.tabs.children[tab].value
+        view.buttons["Reset"].click()
+        await until(lambda: not view.live.message.value)
+
+    asyncio.run(scene())
+
+
+def test_only_the_open_tab_is_drawn():
+    view = stateful_trainer()[1].view
+    view.draw()
+    assert [bool(pane.value) for pane in view.tabs.children] == [True, False, False, False]
+    before = view.tabs.children[0].value
+    view.tabs.selected_index = 2
+    weights = view.tabs.children[2].value
+    view.trainer.fit(3)
+    assert view.tabs.children[0].value == before and view.tabs.children[2].value != weights
+
+
+def test_inspect_opens_a_stepper_on_the_next_batch_until_training_goes_on(monkeypatch):
+    traces, stepper = [], al.Stepper
+    monkeypatch.setitem(vars(al), "Stepper", lambda trace: traces.append(trace) or stepper(trace))
+    trainer = stateful_trainer()[1]
+    trainer.view.buttons["Inspect"].click()
+    assert trainer.view.stepper.children
+    assert np.array_equal(traces[0].values["x"], trainer.next_batch()["x"])
+    trainer.view.buttons["Step"].click()
+    assert not trainer.view.stepper.children
+
+
+def test_a_frame_does_not_grow_with_the_run():
+    trainer = al.Trainer(line(lr=0)[1], (np.arange(8), np.arange(8)), batch_size=1)
+    sizes = []
+    for epochs in (250, 1750):
+        trainer.fit(epochs)
+        trainer.view.draw()
+        sizes.append(len(trainer.view.curves.value))
+    assert sizes[1] < 1.1 * sizes[0]
