@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,11 +54,19 @@ def as_matrix(array: Array) -> Array:
     return array.reshape(len(array) if array.ndim > 1 else 1, -1)
 
 
+def pixel_image(pixels: Array, alt: str, style: str) -> Html:
+    """A picture from rows of red, green and blue bytes."""
+    from matplotlib.image import imsave  # slow to import, and a small tensor does without it
+
+    file = io.BytesIO()
+    unsigned: dict[str, Any] = {"Software": None}  # so that no version number changes the bytes
+    imsave(file, pixels, format="png", metadata=unsigned)
+    return markup.image(file.getvalue(), alt, pixels.shape[1], style)
+
+
 @np.errstate(all="ignore")
 def heat_map(array: Array, limit: float, width: int, height: int) -> Html:
     """Blue below zero and red above, at full strength at ±limit. It fits width × height pixels."""
-    from matplotlib.image import imsave
-
     matrix = as_matrix(array)
     rows, columns = (math.ceil(2 * n / room) for n, room in zip(matrix.shape, (height, width)))
     cells = matrix[::rows, ::columns].astype(np.float64)
@@ -68,11 +76,9 @@ def heat_map(array: Array, limit: float, width: int, height: int) -> Html:
     pixels[~np.isfinite(cells)] = MISSING
     zoom = max(1, min(height // len(cells), width // cells.shape[1], 16))
     tall = max(zoom, math.ceil(12 / len(cells)))  # a single row stays visible
-    file = io.BytesIO()
     enlarged = pixels.astype(np.uint8).repeat(tall, 0).repeat(zoom, 1)
-    imsave(file, enlarged, format="png", metadata={"Software": None})
     style = f"border:1px solid {markup.tint(markup.GREY, 0.5)};margin:0;vertical-align:middle"
-    return markup.image(file.getvalue(), "heat map", enlarged.shape[1], style)
+    return pixel_image(enlarged, "heat map", style)
 
 
 def array_html(array: Array) -> Html:

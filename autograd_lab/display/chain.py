@@ -27,14 +27,18 @@ class Rule(NamedTuple):
     definitions: tuple[str, ...]
 
 
-def symbol(trace: Trace, value: Value) -> Formula:
+def symbol(trace: Trace, value: Value, term: ChainTerm | None = None) -> Formula:
+    """One array may be the gradient of several values. Within a `term`, it is that of its step."""
     if number := latex.literal(value.tensor):
         return number
-    if value.gradient_of is not None and value.label is None:
-        text = adjoint(latex.symbol(trace.name_of(value.gradient_of)))
-    else:
-        text = latex.symbol(trace.name_of(value))
+    owner = term.step.output if term and term.upstream is value else value.gradient_of
+    text = adjoint(_name(trace, owner)) if owner and value.label is None else _name(trace, value)
     return Formula(text, is_scalar=not value.shape)
+
+
+def _name(trace: Trace, value: Value) -> str:
+    name = trace.name_of(value)
+    return latex.symbol(value.name if name[:1].isdigit() else name)  # "2.weight" reads as a factor
 
 
 def numbers(trace: Trace, value: Value) -> Formula | None:
@@ -44,9 +48,11 @@ def numbers(trace: Trace, value: Value) -> Formula | None:
     return latex.numbers(array)
 
 
-def step_formula(trace: Trace, step: Step, with_numbers: bool = False) -> str:
+def step_formula(
+    trace: Trace, step: Step, with_numbers: bool = False, term: ChainTerm | None = None
+) -> str:
     """The step as an equation, which goes on to its numbers if they are wanted and few."""
-    operands = [symbol(trace, value) for value in step.inputs]
+    operands = [symbol(trace, value, term) for value in step.inputs]
     sides = [latex.equation(symbol(trace, step.output).latex, latex.call(step.operation, operands))]
     if with_numbers and (result := numbers(trace, step.output)):
         given = [numbers(trace, value) for value in step.inputs]
@@ -71,16 +77,14 @@ def _is_part(term: ChainTerm, node: Tensor) -> bool:
 
 def chain_rule(trace: Trace, term: ChainTerm) -> Rule:
     values, operand = trace.schedule.values, term.step.inputs[term.position]
-    x, y = (latex.symbol(trace.name_of(value)) for value in (operand, term.step.output))
+    x, y = (_name(trace, value) for value in (operand, term.step.output))
     leaves: dict[Tensor, Formula | None] = {}
 
     def in_symbols(node: Tensor) -> Formula | None:
         if _is_part(term, node):
             return None
         leaves[node] = numbers(trace, values[node])
-        if node is term.upstream.tensor:
-            return Formula(adjoint(y), is_scalar=not node.shape)
-        return symbol(trace, values[node])
+        return symbol(trace, values[node], term)
 
     root = [term.term.tensor]
     (rule,), parts = latex.expand(root, in_symbols, lambda node: symbol(trace, values[node]).latex)

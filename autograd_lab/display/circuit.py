@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import graphviz
+import numpy as np
 
 from autograd_lab.compiler.schedule import Value
 from autograd_lab.compiler.trace import Trace
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.leaves import Literal
 from autograd_lab.display import dot, markup
-from autograd_lab.display.dot import FADED, QUIET, label, text
+from autograd_lab.display.dot import FADED, QUIET, SMALL, label, text
 from autograd_lab.graph.graph import Graph
 
 MOST_GATES = 60
-MOST_NUMBERS = 3  # written on one wire
+MOST_NUMBERS = 4  # written on one wire
 MOST_ACROSS = 11  # a deeper circuit scrolls
 VALUE, GRADIENT = markup.PHASE_COLOURS["forward"], markup.PHASE_COLOURS["backward"]
 SIGNS = {
@@ -105,7 +106,7 @@ def circuit_dot(gates: Sequence[Gate]) -> graphviz.Digraph:
     if any(wire.gradient is not None for gate in gates for wire in gate.outputs):
         key += text(", ", QUIET, 11) + text("gradient", GRADIENT, 11) + text(" below", QUIET, 11)
     figure = dot.new_graph(
-        rankdir="LR", ranksep="0.16", nodesep="0.2", ordering="in", label=label(key), labeljust="l"
+        rankdir="LR", ranksep="0.2", nodesep="0.2", ordering="in", label=label(key), labeljust="l"
     )
     ends: dict[str, str] = {}  # where each wire can be tapped
     dead_wires = {wire.id for gate in gates for wire in gate.outputs if wire.value is None}
@@ -130,7 +131,7 @@ def circuit_dot(gates: Sequence[Gate]) -> graphviz.Digraph:
 def _add_gate(figure: graphviz.Digraph, gate: Gate, dead: bool) -> None:
     ink = FADED if dead else markup.INK
     if gate.role == "literal":
-        words = text(_numbers(gate.outputs[0].value), QUIET, 13)
+        words = text(wire_text(gate.outputs[0].value), QUIET, 13)
         figure.node(gate.id, label(words), id=gate.id, shape="plaintext", margin="0.03")
     elif gate.role == "op":
         sign = SIGNS.get(gate.title, gate.title)
@@ -148,25 +149,30 @@ def _add_gate(figure: graphviz.Digraph, gate: Gate, dead: bool) -> None:
 
 def _wire_label(wire: Wire, colour: str) -> str:
     """The halves above and below the line are equally high, so that the wire runs straight."""
-    above = text("not run", FADED) if wire.value is None else text(_numbers(wire.value), VALUE, 13)
+    above = text("not run", FADED) if wire.value is None else text(wire_text(wire.value), VALUE, 13)
     if wire.name:
         above = (
-            text(f"{markup.shorten(wire.name, 20)}{'' if wire.value is None else ' ='} ", QUIET, 10)
+            text(
+                f"{markup.shorten(wire.name, 20)}{'' if wire.value is None else ' ='} ",
+                QUIET,
+                SMALL,
+            )
             + above
         )
-    below = text(_numbers(wire.gradient), GRADIENT, 13)
+    below = text(wire_text(wire.gradient), GRADIENT, 13)
     return (
         '<<table border="0" cellspacing="0" cellpadding="0">'
-        f'<tr><td height="19" width="26">{above}</td></tr>'
+        f'<tr><td height="19" width="36">{above}</td></tr>'
         f'<tr><td port="line" height="1" bgcolor="{colour}"></td></tr>'
         f'<tr><td height="19">{below}</td></tr></table>>'
     )
 
 
-def _numbers(array: Array | None) -> str:
+def wire_text(array: Array | None) -> str:
     if array is None:
         return ""
-    if array.size > MOST_NUMBERS or array.ndim > 1:
+    if array.size > MOST_NUMBERS or array.ndim > 2:
         return f"({dot.shape_text(array.shape)})"
-    written = ", ".join(markup.number(x, 3) for x in array.ravel().tolist()).replace("-", "−")
+    rows = (", ".join(markup.number(x, 3) for x in row) for row in np.atleast_2d(array).tolist())
+    written = "; ".join(rows).replace("-", "−")
     return f"[{written}]" if array.ndim else written

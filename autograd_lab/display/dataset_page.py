@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import io
-
 import numpy as np
 
 from autograd_lab.core.arrays import Array
 from autograd_lab.datasets.characters import Names
 from autograd_lab.datasets.dataset import Dataset
 from autograd_lab.display import markup
+from autograd_lab.display.arrays import pixel_image
 from autograd_lab.display.markup import Html
 
 IMAGES, ROWS, COLUMNS, POINTS = 10, 5, 12, 500
@@ -38,12 +37,11 @@ def dataset_html(data: Dataset) -> Html:
 
 
 def _picture(pixels: Array) -> Html:
-    from matplotlib.image import imsave
-
-    zoom, file = max(1, 56 // max(pixels.shape)), io.BytesIO()
-    enlarged = np.kron(pixels, np.ones((zoom, zoom)))
-    imsave(file, enlarged, 0, 1, "gray_r", "png", metadata={"Software": None})
-    return markup.image(file.getvalue(), "a sample", enlarged.shape[1], style="margin:0")
+    zoom = max(1, 56 // max(pixels.shape))
+    grey = np.rint(255 * (1 - pixels.clip(0, 1))).astype(np.uint8)
+    return pixel_image(
+        np.dstack([grey] * 3).repeat(zoom, 0).repeat(zoom, 1), "a sample", "margin:0"
+    )
 
 
 def _scatter(data: Dataset) -> Html:
@@ -51,7 +49,8 @@ def _scatter(data: Dataset) -> Html:
     figure = markup.new_figure(3.6, 2.6)
     axes = figure.subplots()
     for k, (name, colour, marker) in enumerate(zip(data.classes or (), markup.PALETTE, MARKERS)):
-        axes.scatter(*X[y == k].T, s=10, c=colour, marker=marker, linewidths=0, label=name)
+        across, up = X[y == k].T
+        axes.scatter(across, up, s=10, c=colour, marker=marker, linewidths=0, label=name)
     axes.tick_params(labelsize=8)
     axes.set_xlabel(data.feature_names[0], parse_math=False)
     axes.set_ylabel(data.feature_names[1], parse_math=False)

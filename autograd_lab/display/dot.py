@@ -11,7 +11,7 @@ from autograd_lab.display import markup
 from autograd_lab.display.markup import BLUE, GREY, INK, ORANGE, PAPER, PURPLE, SKY, VERMILION
 
 FONT = "Helvetica,Arial,Liberation Sans,sans-serif"  # the first three are equally wide
-FONT_SIZE = 12
+FONT_SIZE, SMALL = 12, 10.5
 QUIET = "#666666"  # for text that matters less
 FADED = "#B8B8B8"  # for a branch that was not taken
 LINE = "#555555"
@@ -58,7 +58,7 @@ def look(role: str, dead: bool = False) -> dict[str, str]:
 
 
 def text(
-    words: str, colour: str = INK, size: int = FONT_SIZE, bold: bool = False, length: int = 60
+    words: str, colour: str = INK, size: float = FONT_SIZE, bold: bool = False, length: int = 60
 ) -> str:
     """A piece of a label. Graphviz reads a backslash as an escape even here."""
     safe = html.escape(markup.shorten(words, length)).replace("\\", "\\\\") or " "
@@ -67,10 +67,11 @@ def text(
 
 def label(*lines: str) -> str:
     """Pieces made by `text`, one under the other."""
-    return f"<{'<br/>'.join(line for line in lines if line)}>"
+    rows = "".join(f"<tr><td>{line}</td></tr>" for line in lines if line)
+    return f'<<table border="0" cellspacing="0" cellpadding="1">{rows}</table>>'
 
 
-def text_width(words: str, size: int = FONT_SIZE) -> float:
+def text_width(words: str, size: float = FONT_SIZE) -> float:
     """About how wide Helvetica sets this."""
 
     def width(c: str) -> float:

@@ -16,14 +16,17 @@ from autograd_lab.display.dot import FONT
 
 FORMATS = ("svg", "png", "pdf")
 PNG_DPI = 144
+NEEDLESS = r' (class|font-family|xml:space)="[^"]*"| text-anchor="start"|(?<=\.\d)\d+'
 LOCK = threading.Lock()  # Graphviz keeps global state
 
 
 class Drawing:
     """A picture that a notebook shows, and that saves as SVG, PNG or PDF."""
 
-    def __init__(self, dot: graphviz.Digraph, description: str, scrolls: bool = False) -> None:
-        self.dot, self.description = dot, description
+    def __init__(
+        self, dot: graphviz.Digraph, description: str, zoom: float = 1, scrolls: bool = False
+    ) -> None:
+        self.dot, self.description, self.zoom = dot, description, zoom
         self.scrolls = scrolls  # sideways, since shrinking it to fit would make it unreadable
 
     def render(self, format: str) -> bytes:
@@ -38,28 +41,26 @@ class Drawing:
     def svg(self) -> str:
         """Without what no viewer needs, since notebooks are stored with their outputs."""
         svg = self.render("svg").decode()
-        svg = svg[svg.index("<svg") :]
-        svg = re.sub(r'<!--.*?-->|<title>.*?</title>| class="\w+"|\n(?=<)', "", svg, flags=re.S)
-        svg = re.sub(r' (font-family|xml:space)="[^"<>]*"(?=[^<>]*>)| text-anchor="start"', "", svg)
-        svg = re.sub(r"<[^>]*>", lambda tag: re.sub(r"(\.\d)\d+", r"\1", tag[0]), svg)
-        shared = f'font-family="{FONT}" xml:space="preserve"'
-        return re.sub(r"<svg[^>]*?(?=viewBox)", f"<svg {shared} ", svg, count=1)
+        svg = re.sub(r"<!--.*?-->|<title>.*?</title>|\n", "", svg[svg.index("<svg") :], flags=re.S)
+        svg = re.sub(r"<[^>]*>", lambda tag: re.sub(NEEDLESS, "", tag[0]), svg)
+        box = re.findall(r'viewBox="[^"]*"', svg)[0]
+        style = f"<style>text{{font-family:{FONT};white-space:pre}}</style>"
+        return f'<svg xmlns="http://www.w3.org/2000/svg" {box}>{style}{svg.partition(">")[2]}'
 
     @functools.cached_property
     def size(self) -> tuple[int, int]:
-        """Width and height in pixels."""
+        """Width and height in points."""
         width, height = re.findall(r'viewBox="\S+ \S+ (\S+) (\S+)"', self.svg)[0]
         return round(float(width)), round(float(height))
 
-    def html(self, css: str = "", band: tuple[float, int] | None = None) -> markup.Html:
-        """As an image. `css` restyles its parts, and `band` is a (top, height) to crop it to."""
+    def html(self, svg: str | None = None, band: tuple[float, int] | None = None) -> markup.Html:
+        """As an image. `svg` is an edited copy of ours, and `band` a (top, height) to crop to."""
         width = self.size[0]
         top, height = band or (0, self.size[1])
         frame = f'width="{width}" height="{height}" viewBox="0 {top:.0f} {width} {height}"'
-        svg = re.sub(r'viewBox="[^"]*"([^>]*>)', rf"{frame}\1<style/>", self.svg, count=1)
-        svg = svg.replace("<style/>", f"<style>{css}</style>", 1)
+        svg = re.sub(r'viewBox="[^"]*"', frame, svg or self.svg, count=1)
         fit = f"max-width:{'none' if self.scrolls else '100%'};border-radius:6px"
-        picture = markup.image(svg, self.description, width, style=fit)
+        picture = markup.image(svg, self.description, round(width * self.zoom), style=fit)
         return markup.tag("div", picture, style="overflow-x:auto")
 
     def save(self, path: str | os.PathLike[str]) -> None:

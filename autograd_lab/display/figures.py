@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from autograd_lab.compiler.program import Program
 from autograd_lab.compiler.schedule import Schedule
@@ -17,10 +18,8 @@ from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.tables import LOSS
 from autograd_lab.graph.view import View
 
-MOST_ELEMENTS = 100_000  # that a graph may compute just to show itself
 
-
-def drawing_of(thing: object, fold: bool | None = None, values: bool | None = None) -> Drawing:
+def drawing_of(thing: Any, fold: bool | None = None, values: bool | None = None) -> Drawing:
     """`fold` joins the nodes of each module into one, and `values` writes numbers on the wires.
 
     Left at None, a large thing folds, and a small one with few numbers shows them.
@@ -31,7 +30,8 @@ def drawing_of(thing: object, fold: bool | None = None, values: bool | None = No
         if suits_circuit(thing) and not fold if values is None else values:
             return circuit_drawing(circuit.gates_of_trace(thing))
         return schedule_drawing(trace_figure(thing, fold))
-    if isinstance(thing, Graph) and (values or (values is None and not fold and _is_small(thing))):
+    can_run = isinstance(thing, Graph) and not thing.tables.placeholders
+    if can_run and (_is_small(thing) and not fold if values is None else values):
         try:
             return circuit_drawing(_evaluated(thing))
         except (GraphError, ShapeError):  # it cannot run as it stands, yet it can be drawn
@@ -51,7 +51,7 @@ def drawing_of(thing: object, fold: bool | None = None, values: bool | None = No
 
 
 def suits_circuit(trace: Trace) -> bool:
-    """Whether the trace is small, and mostly of numbers that fit on a wire."""
+    """Whether the trace is small, with numbers that fit on a wire."""
     schedule = trace.schedule
     if schedule.optimized or schedule.computation.updates:
         return False
@@ -72,14 +72,14 @@ def schedule_drawing(figure: ScheduleFigure) -> Drawing:
 def circuit_drawing(gates: Sequence[circuit.Gate]) -> Drawing:
     description = f"a circuit of {markup.count(len(gates), 'node')}"
     scrolls = circuit.depth(gates) > circuit.MOST_ACROSS
-    return Drawing(circuit.circuit_dot(gates), description, scrolls)
+    return Drawing(circuit.circuit_dot(gates), description, 1 if scrolls else 1.2, scrolls)
 
 
 def _is_small(graph: Graph) -> bool:
-    if not 0 < len(graph.nodes) <= circuit.MOST_GATES or graph.tables.placeholders:
+    if not 0 < len(graph.nodes) <= circuit.MOST_GATES:
         return False
     shapes = [record.shape for record in graph.tensors.values()]
-    return all(shape is not None and math.prod(shape) <= MOST_ELEMENTS for shape in shapes)
+    return all(shape is not None and math.prod(shape) <= circuit.MOST_NUMBERS for shape in shapes)
 
 
 def _evaluated(graph: Graph) -> list[circuit.Gate]:

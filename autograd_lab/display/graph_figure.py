@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import graphviz
 
 from autograd_lab.display import dot, markup
-from autograd_lab.display.dot import QUIET, label, shape_text, text
+from autograd_lab.display.dot import QUIET, SMALL, label, shape_text, text
 from autograd_lab.display.folding import fold_by_module, summary
 from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.records import Node
@@ -80,7 +80,7 @@ def _add_node(figure: graphviz.Digraph, graph: Graph, node: Node, ends: dict[int
         layer = f"layer {node.module}" if node.module else ""
         names = " · ".join(dict.fromkeys(filter(None, [node.name, *end, layer])))
         details = [names, shape, kernel_choice(node)]
-    lines = [text(detail, QUIET, 10) for detail in details if detail]
+    lines = [text(detail, QUIET, SMALL) for detail in details if detail]
     figure.node(f"n{node.id}", label(text(title, bold=True, length=30), *lines), **dot.look(role))
     for position in node.loose_ends[:MOST_FEEDS]:
         words = text(f"input {position} is loose", markup.VERMILION, 11, bold=True)
@@ -105,11 +105,13 @@ def _add_group(
     details = [ends[id] for node in nodes for id in node.outputs if id in ends][:2]
     details += [shape_text(graph.tensors[ops[-1].outputs[0]].shape)]
     details += [markup.count(weights, "parameter")] * bool(weights)
+    choices = [*dict.fromkeys(filter(None, map(kernel_choice, ops)))]
     loose = sum(len(node.loose_ends) for node in ops)
     lines = [
         text(f"layer {title}" if ops[0].module else title, bold=True) if title else "",
         text(summary(node.op for node in ops)),
-        text(" · ".join(details), QUIET, 10),
+        text(" · ".join(details), QUIET, SMALL),
+        *(text(choice, QUIET, SMALL) for choice in choices[:2]),
         text(markup.count(loose, "loose end"), markup.VERMILION, bold=True) if loose else "",
     ]
     figure.node(f"n{nodes[0].id}", label(*lines), **dot.look("folded"))
@@ -133,7 +135,7 @@ def _add_edges(
                 words = "predicate"
             if (tail, head, words) not in drawn:
                 drawn.add((tail, head, words))
-                figure.edge(tail, head, label(text(f" {words} ", QUIET, 10)) if words else None)
+                figure.edge(tail, head, label(text(f" {words} ", QUIET, SMALL)) if words else None)
                 depths[head] = max(depths[head], depths[tail] + 1)
     return 1 + max(depths.values(), default=0)
 
@@ -143,7 +145,7 @@ def _add_boundary(figure: graphviz.Digraph, view: View, home: dict[int, str]) ->
     for way, records in (("in", entering), ("out", list(view.outputs.values()))):
         for record in records[:MOST_GROUPS]:
             words = f"{way}: {record.name or view.graph.nodes[record.node].op}"
-            lines = label(text(words, bold=True), text(shape_text(record.shape), QUIET, 10))
+            lines = label(text(words, bold=True), text(shape_text(record.shape), QUIET, SMALL))
             figure.node(
                 name := f"{way}{record.id}", lines, shape="box", style="dashed", color=QUIET
             )

@@ -60,7 +60,9 @@ def tag(name: str, /, *children: object, **attributes: object) -> Html:
 
 def math(latex: str) -> Html:
     """A formula. Put users' names into it with `formula.symbol`."""
-    return Html(rf"$\displaystyle {html.escape(latex)}$")
+    formula = Html(rf"$\displaystyle {html.escape(latex)}$")
+    is_tall = r"\frac" in latex  # and would touch the next line
+    return tag("span", formula, style="display:inline-block;padding:5px 0") if is_tall else formula
 
 
 def math_line(latex: str) -> Html:

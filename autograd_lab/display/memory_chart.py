@@ -10,7 +10,7 @@ from autograd_lab.compiler.schedule import Lifetime, MemoryPlan
 from autograd_lab.core.arrays import Array
 from autograd_lab.display import dot, markup
 from autograd_lab.display.canvas import Canvas, Place
-from autograd_lab.display.dot import QUIET, label, text
+from autograd_lab.display.dot import QUIET, SMALL, label, text
 from autograd_lab.display.drawing import Drawing
 from autograd_lab.display.folding import chunks
 
@@ -73,22 +73,25 @@ def _chart(plan: MemoryPlan) -> Canvas:
     for row, buffer in enumerate(shown):
         y, lives = TOP + (row + 0.5) * ROW, by_buffer[buffer]
         canvas.shade(LEFT, y - ROW / 2 + 2, WIDTH, ROW - 4)
-        size = text(f"  {markup.byte_size(plan.buffer_sizes[buffer])}", QUIET, 10)
+        size = text(f"  {markup.byte_size(plan.buffer_sizes[buffer])}", QUIET, SMALL)
         canvas.write(text(f"buffer {buffer}", size=11) + size, 0, y, LEFT)
         most = len(lives) if len(plan.lifetimes) <= MOST_BARS else MOST_BARS // len(shown)
         for part in chunks(len(lives), most):
-            _add_bar(canvas, lives[part.start : part.stop], y, unit)
+            # Packed gradients share a buffer, so there the next bar covers this one's end.
+            last = max(life.last for life in lives[part.start : part.stop])
+            last = min([last, *(life.first for life in lives[part.stop : part.stop + 1])])
+            _add_bar(canvas, lives[part.start : part.stop], last, y, unit)
     y = TOP + len(shown) * ROW + 10
     canvas.write(text("step", QUIET, 11), 0, y, LEFT)
     stride = next(n * 10**k for k in range(9) for n in (1, 2, 5) if n * 10**k * unit > 45)
     for step in range(stride, len(used), stride):
         tick = Place(f"tick{step}", LEFT + (step - 0.5) * unit - 20, y, 40, 12)
-        canvas.node(tick, label(text(str(step), QUIET, 10)), shape="none")
+        canvas.node(tick, label(text(str(step), QUIET, SMALL)), shape="none")
     return canvas
 
 
-def _add_bar(canvas: Canvas, lives: list[Lifetime], y: float, unit: float) -> None:
-    first, last, value = lives[0].first, max(life.last for life in lives), lives[0].value
+def _add_bar(canvas: Canvas, lives: list[Lifetime], last: int, y: float, unit: float) -> None:
+    first, value = lives[0].first, lives[0].value
     width = max((last - first) * unit, 2)
     name = value.name if len(lives) == 1 else f"{len(lives):,} values"
     words = label(text(name, size=9)) if dot.text_width(name, 9) < width else ""

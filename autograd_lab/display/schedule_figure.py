@@ -13,7 +13,7 @@ from autograd_lab.core.leaves import Literal
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.display import dot, markup
 from autograd_lab.display.canvas import Canvas, Place
-from autograd_lab.display.dot import FADED, QUIET, shape_text, text, text_width
+from autograd_lab.display.dot import FADED, QUIET, SMALL, shape_text, text, text_width
 from autograd_lab.display.folding import summary
 from autograd_lab.display.markup import INK, PAPER, PHASE_COLOURS, PURPLE
 from autograd_lab.display.schedule_layout import Band, Box, arrange
@@ -38,7 +38,7 @@ class Words:
 
     @property
     def width(self) -> float:
-        small = text_width(self.number + self.shape + self.origin + "●" * self.saved, 10)
+        small = text_width(self.number + self.shape + self.origin + "●" * self.saved, SMALL)
         return 1.08 * text_width(self.result) + text_width(self.rest) + small + 36
 
 
@@ -84,15 +84,18 @@ class ScheduleFigure:
                 return markup.number(first, 6)
             if first in (0, 1) and (x.value == first).all():
                 return "ones" if first else "zeros"
-        return markup.shorten(self.schedule.names[x], 24)
+        return markup.shorten(self.schedule.names[x], 28)
 
     def _words(self, box: Box) -> Words:
         node, numbers = box[-1], [self.numbers[node] for node in box]
         if len(box) > 1:
-            span, ops = f"{min(numbers)}–{max(numbers)}", summary(map(_op, box), 2)
-            return Words(span, "", markup.shorten(ops, 34), "", "", False)
+            ops = summary((_op(node) for node in box if node.op and not node.op.is_view), 2)
+            rest = markup.shorten(f"  {ops}" if ops else "", 34)
+            return Words(
+                f"{min(numbers)}–{max(numbers)}", f"{len(box):,} steps", rest, "", "", False
+            )
         operands = [self._name(x) for x in node.inputs[:MOST_OPERANDS]]
-        if len(node.inputs) > MOST_OPERANDS or len(", ".join(operands)) > 36:
+        if len(node.inputs) > MOST_OPERANDS or len(", ".join(operands)) > 40:
             operands = [operands[0], "…"]
         side = getattr(node.op, "side", None)
         operands += [] if side is None else [str(side)]
@@ -134,7 +137,7 @@ class ScheduleFigure:
             inner = max(sum(heights), len(band.backward) * ROW)
             self.canvas.shade(-6, top, width + 6, title + inner + 2)
             if band.title:
-                self.canvas.write(text(band.title, QUIET, 10, length=90), -2, top + 9, width)
+                self.canvas.write(text(band.title, QUIET, SMALL, length=90), -2, top + 9, width)
             y = top + title + (inner - sum(heights)) / 2
             for box, height in zip(band.forward, heights):
                 self._add_box(box, y + height / 2)
@@ -149,7 +152,7 @@ class ScheduleFigure:
 
     def _add_source(self, x: Tensor, y: float) -> None:
         place = self.places[x] = Place(f"in_{self.schedule.names[x]}", 0, y, self.gutter, 24)
-        words = text(self._name(x)) + (text(" ●", PURPLE, 10) if x in self.saved else "")
+        words = text(self._name(x)) + (text(" ●", PURPLE, SMALL) if x in self.saved else "")
         self.canvas.node(place, dot.label(words), **dot.look(str(x.role)))
 
     def _add_box(self, box: Box, y: float) -> None:
@@ -159,10 +162,10 @@ class ScheduleFigure:
         self.places |= dict.fromkeys(box, place)
         dead = not any(map(self.ran, box))
         colour, ink, quiet = (FADED,) * 3 if dead else (PHASE_COLOURS[phase], INK, QUIET)
-        middle = text(f" {words.result}", ink, bold=True) if words.result else ""
-        right = text(words.shape, quiet, 10)
-        right += text(f" {words.origin}", markup.BLUE, 10, bold=True) if words.origin else ""
-        right += text(" ●", PURPLE, 10) if words.saved else ""
+        middle = text(f" {words.result}", ink, bold=True)
+        right = text(words.shape, quiet, SMALL)
+        right += text(f" {words.origin}", markup.BLUE, SMALL, bold=True) if words.origin else ""
+        right += text(" ●", PURPLE, SMALL) if words.saved else ""
         cells = (
             f'<td width="18" bgcolor="{colour}">'
             f"{text(words.number, PAPER, 11, bold=True)}</td>"
@@ -182,7 +185,7 @@ class ScheduleFigure:
     @staticmethod
     def _room(words: Words, width: float) -> float:
         """The width of the middle cell, which takes up all the slack."""
-        small = text_width(f"{words.shape} {words.origin}{' ●' * words.saved}", 10)
+        small = text_width(f"{words.shape} {words.origin}{' ●' * words.saved}", SMALL)
         return width - small - max(18, text_width(words.number, 11) + 4) - 10
 
     def _add_edges(self) -> None:
@@ -219,11 +222,11 @@ class ScheduleFigure:
         left = 0.0
         for role in dict.fromkeys(x.role for xs in self.sources.values() for x in xs):
             place = Place(f"key_{role}", left, y, 70, 19)
-            self.canvas.node(place, dot.label(text(str(role), QUIET, 10)), **dot.look(str(role)))
+            self.canvas.node(place, dot.label(text(str(role), QUIET, SMALL)), **dot.look(str(role)))
             left += 78
         if self.columns["backward"]:
-            key = text("●", PURPLE, 10) + text(" saved for backward     ", QUIET, 10)
-            key += text("∂n", markup.BLUE, 10, bold=True) + text(
+            key = text("●", PURPLE, SMALL) + text(" saved for backward     ", QUIET, SMALL)
+            key += text("∂n", markup.BLUE, SMALL, bold=True) + text(
                 " differentiates step n", QUIET, 10
             )
             self.canvas.write(key, left + 8, y, 260)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from autograd_lab.compiler.schedule import Schedule
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.display.folding import chunks, fold_by_module
+from autograd_lab.display.folding import chunks, fold_by_module, summary
 from autograd_lab.display.graph_figure import kernel_choice
 from autograd_lab.graph.capture import ModulePaths
 
@@ -25,6 +25,7 @@ Box = list[Tensor]  # the nodes of one step, or of several
 class Band:
     module: str
     title: str
+    op: str = ""  # the user's op, and for a sparse layer its kernel
     forward: list[Box] = field(default_factory=list)
     backward: list[Box] = field(default_factory=list)
 
@@ -59,9 +60,10 @@ def _bands(schedule: Schedule) -> list[Band]:
         elif is_forward or band is None:  # otherwise it stays with the step before it
             record = graph.nodes.get(site.node) if graph and site.node is not None else None
             module = record.module if record else paths.module(node)
-            words = [record.op, record.name, kernel_choice(record)] if record else []
-            title = " · ".join(filter(None, [module and f"layer {module}", *words]))
-            band = bands[key] = Band(module, title)
+            op, name = (
+                (_titled(record.op, kernel_choice(record)), record.name) if record else ("", "")
+            )
+            band = bands[key] = Band(module, _titled(module and f"layer {module}", op, name), op)
         (band.forward if is_forward else band.backward).append([node])
     return list(bands.values())
 
@@ -69,8 +71,12 @@ def _bands(schedule: Schedule) -> list[Band]:
 def _merged(module: str, bands: Sequence[Band]) -> Band:
     forward = _one_box([box for band in bands for box in band.forward])
     backward = _one_box([box for band in reversed(bands) for box in band.backward])
-    title = bands[0].title if len(bands) == 1 else module and f"layer {module}"
-    return Band(module, title, forward, backward)
+    title = _titled(module and f"layer {module}", summary(band.op for band in bands if band.op))
+    return Band(module, bands[0].title if len(bands) == 1 else title, "", forward, backward)
+
+
+def _titled(*parts: str | None) -> str:
+    return " · ".join(filter(None, parts))
 
 
 def _one_box(boxes: Sequence[Box]) -> list[Box]:

@@ -10,12 +10,14 @@ from pygments.token import Token
 from autograd_lab.compiler.profile import Profile
 from autograd_lab.compiler.program import Program
 from autograd_lab.compiler.schedule import Passes, Schedule, Step
+from autograd_lab.compiler.trace import Trace
 from autograd_lab.display import markup
 from autograd_lab.display.dot import shape_text
 from autograd_lab.display.figures import drawing_of
 from autograd_lab.display.graph_figure import kernel_choice
 from autograd_lab.display.markup import PHASE_COLOURS, Html
 from autograd_lab.display.memory_chart import memory_html
+from autograd_lab.errors import GraphError, ShapeError
 from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.view import View
 
@@ -23,6 +25,7 @@ MOST_STEPS = 120  # in a table
 MOST_LINES = 250
 MOST_EXAMPLES = 4
 LARGE = 1000  # nodes or steps, past which a repr leaves out what is slow to work out
+HUGE = 20_000  # steps, past which a repr leaves the drawing to `draw()`
 TOKEN_STYLES = {
     Token.Comment: "opacity:0.6;font-style:italic",
     Token.Keyword: f"color:{markup.GREEN};font-weight:bold",
@@ -46,10 +49,16 @@ def graph_html(graph: Graph | View) -> Html:
 
 def program_forms(program: Program) -> tuple[str, Html]:
     graph = program.graph
+
+    def only_the_graph(reason: str) -> tuple[str, Html]:
+        return repr(program), markup.stack(markup.heading("Program", reason), graph_html(graph))
+
     if len(graph.nodes) > LARGE:
-        hint = "Its schedule takes a while to build, so this is its graph. See program.schedule()."
-        return repr(program), markup.stack(markup.heading("Program", hint), graph_html(graph))
-    schedule = program.schedule()
+        return only_the_graph("Its schedule takes a while to build: see program.schedule().")
+    try:
+        schedule = program.schedule()
+    except (GraphError, ShapeError) as error:  # other sizes, or another kind of call, may work
+        return only_the_graph(f"It has no {program.main_kind} schedule to draw: {error}")
     text = f"{program!r}\n{_title(schedule)}: {', '.join(_totals(schedule))}"
     hint = "program.schedule() adds the table of steps, the source, the memory plan and the passes."
     optimizer = "" if program.optimizer is None else type(program.optimizer).__name__
@@ -74,7 +83,7 @@ def schedule_forms(schedule: Schedule) -> tuple[str, Html]:
     sparse = [f"{node.describe()} has {c}." for node in records if (c := kernel_choice(node))]
     top = [
         markup.heading(_title(schedule), *_totals(schedule)),
-        drawing_of(schedule).html(),
+        picture_html(schedule, len(schedule)),
         *map(markup.muted, sparse[:MOST_EXAMPLES]),
     ]
     passes = markup.fold("Passes", passes_html(schedule.passes))
@@ -89,6 +98,12 @@ def schedule_forms(schedule: Schedule) -> tuple[str, Html]:
         markup.fold("Memory plan", memory_html(schedule.memory_plan)),
         passes,
     )
+
+
+def picture_html(thing: Schedule | Trace, steps: int) -> Html:
+    if steps > HUGE:
+        return markup.muted("Drawing this many steps takes a moment: call .draw().")
+    return drawing_of(thing).html()
 
 
 def step_badge(step: Step) -> Html:

@@ -23,7 +23,8 @@ def tensor_html(tensor: Tensor) -> Html:
     role = tensor.role if tensor.op is None and tensor.role != "constant" else ""
     needs = "needs a gradient" if tensor.requires_grad else "frozen" * (role == "parameter")
     title = markup.shorten(tensor.name or "tensor", 80)
-    heading = markup.heading(title, shape_text(tensor.shape), str(tensor.dtype), role, needs)
+    shape = f"shape {tensor.shape}" if tensor.shape else "scalar"
+    heading = markup.heading(title, shape, str(tensor.dtype), role, needs)
     if tensor.dead:
         body = markup.note("Dead: it lies on the branch that was not taken.")
     elif tensor.array is None:

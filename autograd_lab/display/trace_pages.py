@@ -5,45 +5,40 @@ from __future__ import annotations
 import itertools
 
 from autograd_lab.compiler.diagnosis import Finding
-from autograd_lab.compiler.schedule import ChainTerm
+from autograd_lab.compiler.schedule import ChainTerm, Step, Value
 from autograd_lab.compiler.trace import Trace
 from autograd_lab.display import chain, latex, markup
 from autograd_lab.display.arrays import brief_html
 from autograd_lab.display.dot import shape_text
-from autograd_lab.display.figures import drawing_of, suits_circuit
+from autograd_lab.display.figures import suits_circuit
 from autograd_lab.display.markup import PHASE_COLOURS, Html
-from autograd_lab.display.schedule_pages import LARGE
+from autograd_lab.display.schedule_pages import LARGE, picture_html
 
 MOST_ROWS = 40
 MOST_ELEMENTS = 2_000_000  # looked at for one table. Further arrays show only their shapes.
 
 
 def trace_html(trace: Trace) -> Html:
+    steps = markup.count(len(trace.schedule), "step")
+    picture = picture_html(trace, len(trace.schedule))
+    if len(trace.schedule) > LARGE:
+        hint = markup.muted("See also .values[name], .gradients[name] and .first_nonfinite().")
+        return markup.stack(markup.heading("Trace", steps), picture, _values(trace, {}), hint)
     taken = [
         markup.badge(f"{markup.shorten(name)} is {side}", markup.ORANGE)
-        for name, side in itertools.islice(_flow_path(trace).items(), 8)
+        for name, side in itertools.islice(trace.flow_path.items(), 8)
     ]
-    heading = markup.heading("Trace", markup.count(len(trace.schedule), "step"), *taken)
-    picture = drawing_of(trace).html()
-    if len(trace.schedule) > LARGE:
-        hint = markup.muted("For the numbers, see .values[name], .gradients[name] and al.Stepper.")
-        return markup.stack(heading, picture, hint)
     finding = trace.first_nonfinite()
-    is_circuit = suits_circuit(trace)
+    values = _values(trace, {step.output: step for step in trace.schedule})
     return markup.stack(
-        heading,
+        markup.heading("Trace", steps, *taken),
         finding_html(finding) if finding else "",
-        picture if is_circuit else markup.fold("Schedule", picture),
-        markup.beside(_values(trace), _chain_rules(trace)),
+        picture if taken or suits_circuit(trace) else markup.fold("Schedule", picture),
+        markup.beside(values, _chain_rules(trace)),
     )
 
 
-def _flow_path(trace: Trace) -> dict[str, bool]:
-    return trace.flow_path if len(trace.schedule) <= LARGE else {}
-
-
-def _values(trace: Trace) -> Html:
-    steps = {step.output: step for step in trace.schedule}
+def _values(trace: Trace, steps: dict[Value, Step]) -> Html:
     rows, budget = [], MOST_ELEMENTS
     for value in itertools.islice(trace.forward.values(), MOST_ROWS):
         step, gradient = steps.get(value), trace.gradient(value)
@@ -55,8 +50,8 @@ def _values(trace: Trace) -> Html:
             else:
                 budget -= part.tensor.size if part else 0
                 cells.append(brief_html(trace.arrays[part]) if part else Html())
-        where = markup.badge(step.number, PHASE_COLOURS[step.phase]) if step else value.role
-        rows.append((markup.muted(where) if step is None else where, markup.math(formula), *cells))
+        number = markup.badge(step.number, PHASE_COLOURS[step.phase]) if step else None
+        rows.append((number or markup.muted(value.role or ""), markup.math(formula), *cells))
     bar = markup.math(rf"{latex.adjoint('v')} = \partial\,\mathrm{{loss}}/\partial v")
     return markup.stack(
         markup.heading("Forward", "values and their adjoints"),
@@ -80,11 +75,11 @@ def _chain_rules(trace: Trace) -> Html | None:
     )
 
 
-def rule_html(trace: Trace, term: ChainTerm) -> Html:
+def rule_html(trace: Trace, term: ChainTerm, with_sum: bool = True) -> Html:
     rule = chain.chain_rule(trace, term)
     line = markup.math(rule.symbols + (f" = {rule.numbers}" if rule.numbers else ""))
     parts = [markup.join([markup.muted("where "), markup.math(part)]) for part in rule.definitions]
-    if term.total is not term.term:
+    if with_sum and term.total is not term.term:
         total = markup.math(rule.running_sum) if rule.running_sum else ""
         parts.append(markup.join([markup.badge("paths meet, so add", markup.ORANGE), " ", total]))
     return markup.stack(line, *parts)

@@ -1,12 +1,13 @@
-"""The stepper's picture. It is laid out once, and a move only changes its style sheet."""
+"""The stepper's picture. It is laid out once, and a move only restyles it."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
-from autograd_lab.compiler.schedule import Step
+from autograd_lab.compiler.schedule import Step, Value
 from autograd_lab.compiler.trace import Trace
-from autograd_lab.display import circuit, figures
+from autograd_lab.display import circuit, dot, figures, markup
 from autograd_lab.display.circuit import gate_id, wire_id
 from autograd_lab.display.markup import PHASE_COLOURS, Html
 
@@ -23,9 +24,26 @@ def _rule(selectors: Iterable[str], style: str) -> str:
     return f"{joined}{{{style}}}" if joined else ""
 
 
+def _styled(svg: str, css: str) -> str:
+    return svg.replace("</style>", f"{css}</style>", 1)
+
+
 def _lit(node: str, edges: Iterable[str], colour: str) -> str:
     outline = _rule([f"#{node}>:first-child"], f"fill:{GLOW};stroke:{colour};stroke-width:3")
     return outline + _rule((f"{edge}>*" for edge in edges), f"stroke:{colour};stroke-width:2.5")
+
+
+def _pencilled(svg: str, wire: str, number: str) -> str:
+    """Put a number in grey italics where the wire's finished gradient will stand."""
+
+    def instead(match: re.Match[str]) -> str:
+        middle = float(match["x"]) + dot.text_width(match["final"], 13) / 2
+        style = f'text-anchor="middle" font-style="italic" fill="{markup.GREY}"'
+        return f'{match["before"]}<text x="{middle:.1f}"{match["rest"]} {style}>{number}'
+
+    before = rf'(?P<before>id="{wire}">(?:(?!</g>).)*?)'
+    gradient = rf'<text x="(?P<x>[^"]*)"(?P<rest>[^>]*) fill="{circuit.GRADIENT.lower()}">'
+    return re.sub(rf"{before}{gradient}(?P<final>[^<]*)", instead, svg, count=1)
 
 
 class CircuitScene:
@@ -50,8 +68,20 @@ class CircuitScene:
         edges = (f'[id$="--{gate}"]', f'[id^="{gate}--"]')
         return css + _lit(gate, edges, PHASE_COLOURS[step.phase])
 
+    def so_far(self, step: Step | None) -> dict[Value, Value]:
+        """For each value at a fork whose gradient is still being summed, the sum up to now."""
+        sums = {}
+        for term in self.trace.schedule.terms:
+            if step and self.made_at.get(term.total, 0) <= step.number:
+                sums[term.step.inputs[term.position]] = term.total
+        return {x: total for x, total in sums.items() if total is not self.trace.gradient(x)}
+
     def at(self, step: Step | None) -> Html:
-        return self.drawing.html(self.css(step))
+        svg = _styled(self.drawing.svg, self.css(step))
+        for value, total in self.so_far(step).items():
+            if (array := self.trace.arrays[total]) is not None:
+                svg = _pencilled(svg, wire_id(value), circuit.wire_text(array))
+        return self.drawing.html(svg)
 
 
 class ScheduleScene:
@@ -78,10 +108,10 @@ class ScheduleScene:
         return css + _lit(box, [f'[id$="--{box}"]'], PHASE_COLOURS[step.phase])
 
     def at(self, step: Step | None) -> Html:
-        whole = self.drawing.size[1]
+        svg, whole = _styled(self.drawing.svg, self.css(step)), self.drawing.size[1]
         if self.height is None or whole <= self.height + 2 * MARGIN:
-            return self.drawing.html(self.css(step))
+            return self.drawing.html(svg)
         y = self.figure.places[step.output.tensor].y if step else 0
         stride = self.height - 2 * MARGIN
         top = min(max(y - MARGIN, 0) // stride * stride, whole - self.height)
-        return self.drawing.html(self.css(step), (top, self.height))
+        return self.drawing.html(svg, (top, self.height))

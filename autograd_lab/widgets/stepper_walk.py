@@ -18,6 +18,7 @@ from autograd_lab.ops.control import Switch
 from autograd_lab.widgets.stepper_scene import scene_of
 
 MOST_ARRAYS = 4  # inputs shown for one step
+UPSTREAM = "upstream gradient"
 MOST_TERMS = 4
 MOST_ELEMENTS = 4_000_000  # of an array that is summed up on every move
 
@@ -72,6 +73,12 @@ class Walk:
         """The uses of the chain rule that the step is a part of."""
         return self._terms.get(self.step.output, []) if self.step else []
 
+    @property
+    def _served(self) -> ChainTerm | None:
+        """The term that the step works on, as against one that only hands its result on."""
+        output = self.step.output if self.step else None
+        return next((term for term in self.terms if term.upstream is not output), None)
+
     def picture(self) -> Html:
         return self.scene.at(self.step)
 
@@ -87,13 +94,13 @@ class Walk:
         title = markup.badge(f"{step.phase} step {step.number}", PHASE_COLOURS[step.phase])
         cost = [markup.count(step.flops, "FLOP"), step_storage(step)]
         heading = markup.heading(title, markup.shorten(step.op), *step_remarks(step), *cost)
-        formula = markup.math_line(chain.step_formula(self.trace, step, with_numbers=True))
+        formula = markup.math_line(chain.step_formula(self.trace, step, True, self._served))
         is_culprit = self.finding is not None and self.finding.step is step
         return markup.stack(
             heading,
             finding_html(self.finding) if self.finding and is_culprit else "",
             self._branch(step),
-            markup.beside(markup.stack(formula, source_html(step.code)), self._rules()),
+            markup.beside(markup.stack(formula, source_html(step.code)), self._rules(step)),
             self._arrays(step) if self.trace.ran(step) else "",
         )
 
@@ -111,29 +118,32 @@ class Walk:
         )
         return markup.note(f"{where}: {because}.", colour=markup.ORANGE)
 
-    def _rules(self) -> Html | None:
+    def _rules(self, step: Step) -> Html | None:
         rules = []
         for term in self.terms[:MOST_TERMS]:
             forward = markup.math(chain.step_formula(self.trace, term.step))
             through = markup.muted(f"chain rule through step {term.step.number}, ", forward)
-            rule = markup.tag("div", rule_html(self.trace, term), style="margin-top:4px")
+            rule = rule_html(self.trace, term, with_sum=term.total is step.output)
             rules.append(markup.note(through, rule, colour=PHASE_COLOURS["backward"]))
         return markup.stack(*rules) if rules else None
 
     def _arrays(self, step: Step) -> Html:
-        terms = [term for term in self.terms if term.upstream is not step.output]
-        roles = dict.fromkeys((term.upstream for term in terms[:1]), "upstream gradient")
+        term, is_backward = self._served, step.phase == "backward"
+        is_sum = term is not None and term.total is step.output and term.total is not term.term
+        roles = {term.upstream: UPSTREAM} if term and not is_sum else {}
         for value in step.inputs[:MOST_ARRAYS]:
             if not latex.literal(value.tensor):
-                is_saved = value.saved and step.phase == "backward"
-                roles.setdefault(value, "saved value" if is_saved else "input")
-        is_sum = any(term.total is step.output is not term.term for term in terms)
+                role = "saved value" if value.saved else UPSTREAM if value.gradient_of else "input"
+                roles.setdefault(value, role if is_backward and not is_sum else "input")
         roles[step.output] = "running sum" if is_sum else "result"
         return markup.beside(*(self._array(role, value) for value, role in roles.items()))
 
     def _array(self, role: str, value: Value) -> Html:
         title = markup.join(
-            [markup.muted(role, " "), markup.math(chain.symbol(self.trace, value).latex)]
+            [
+                markup.muted(role, " "),
+                markup.math(chain.symbol(self.trace, value, self._served).latex),
+            ]
         )
         if value.tensor.size > MOST_ELEMENTS:
             return markup.stack(title, shape_text(value.shape))
