@@ -18,9 +18,9 @@ TOLERANCE = 1e-10
 
 
 def expect(report: Any, what: str) -> None:
-    """Fail with the mistake that a report of `al.gradcheck` or `al.check_gradient` names."""
+    """Fail with what a report of `al.gradcheck` or `al.check_gradient` says went wrong."""
     if not report:
-        raise AssertionError(f"{what} is wrong. {report.mistake}")
+        raise AssertionError(f"{what} fails its check.\n{report}")
 
 
 def expect_close(got: Any, expected: Any, what: str, tolerance: float = TOLERANCE) -> None:

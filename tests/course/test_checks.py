@@ -34,7 +34,7 @@ def test_a_wrong_gradient_fails_with_the_name_of_the_mistake():
     x = al.parameter([1.0, -2.0, 3.5])
     al.sin(x).sum().backward()
     expect_gradient(x, np.cos(x.value), "d_x")
-    with pytest.raises(AssertionError, match=r"(?i)d_x is wrong.*sign"):
+    with pytest.raises(AssertionError, match=r"d_x fails its check.\n.*wrong sign"):
         expect_gradient(x, -np.cos(x.value), "d_x")
 
 

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[2]
 def python(*arguments, **options):
     result = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, **options)
     assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+    return result.stderr + result.stdout
 
 
 def test_a_wheel_starts_outside_the_clone_and_holds_no_solution(tmp_path):
@@ -47,7 +47,7 @@ def test_a_wheel_starts_outside_the_clone_and_holds_no_solution(tmp_path):
 
 def test_binder_installs_the_project_on_a_python_that_it_supports():
     dockerfile = python("-m", "repo2docker", "--no-build", ROOT)
-    assert "environment.py-3.11-" in dockerfile
+    assert "python=3.11" in dockerfile
     # `.[lab]` can be installed only once the whole repository has been copied into the image.
     steps = ["src/ ${REPO_DIR}", '-r "binder/requirements.txt"', "./binder/postBuild"]
     positions = [dockerfile.index(step) for step in steps]

@@ -23,12 +23,12 @@ NAMES = sorted(path.stem for path in SOURCES.glob("*.ipynb"))
 MISTAKES = {
     "a1_scalar_autograd": [
         ("1 - t * t", "float(al.grad(al.tanh)(a.data))", ["functions"], "yours to write"),
-        ("parent.grad +=", "parent.grad =", ["backward", "hard-graphs", "descend"], "is wrong"),
+        ("parent.grad +=", "parent.grad =", ["backward", "hard-graphs", "descend"], "overwriting"),
         ("n * a.data ** (n - 1)", "n * a.data**2", ["products"], "is wrong"),
     ],
     "a2_backward_rules": [
         ("grad @ b.T,", "grad @ b,", ["matmul"], "transpos"),
-        ("np.add.at(d_table, indices, grad)", "d_table[indices] += grad", ["take"], "is wrong"),
+        ("np.add.at(d_table, indices, grad)", "d_table[indices] += grad", ["take"], "overwriting"),
         (
             "output * (1 - output)",
             "al.grad(lambda x: al.sigmoid(x).sum())(x)",
@@ -40,7 +40,7 @@ MISTAKES = {
     "a3_batch_norm_by_hand": [
         ("d_mean = -d_centered", "d_mean = d_centered", ["mean"], "sign"),
         ("-0.5 * scale**3", "-0.5 * al.power(scale, 3).value", ["variance"], "yours to write"),
-        ("[labels]) / len(p)", "[labels]) / 5", ["loss", "whole"], "is wrong"),
+        ("[labels]) / len(p)", "[labels]) / 5", ["loss", "whole"], "constant factor"),
     ],
     "a4_optimizers": [
         ("p.grad = None", "pass", ["train-step", "target"], "gradients cleared"),
@@ -50,7 +50,12 @@ MISTAKES = {
     "a5_compiler": [
         ('raise ValueError("the program has a cycle")', "pass", ["cycles"], "has a cycle"),
         ("free[done.size].append(plan[done.output])", "pass", ["plan"], "safe, but has 4"),
-        ("needed.update(step.inputs)", "needed.update(step.inputs[:2])", ["dead-steps"], ""),
+        (
+            "needed.update(step.inputs)",
+            "needed.update(step.inputs[:2])",
+            ["dead-steps"],
+            "Wrong steps",
+        ),
     ],
     "a6_branch_and_prune": [
         (
