@@ -18,6 +18,7 @@ from autograd_lab.files.onnx_export_ops import RULES, as_onnx_layer
 from autograd_lab.files.onnx_writer import Writer, describe
 from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.replay import apply_node
+from autograd_lab.graph.tables import LOSS
 from autograd_lab.ops.control import Merge, OrElse, Switch
 from autograd_lab.ops.modes import Dropout, DropoutMask, Mode, Track
 from autograd_lab.ops.selection import Where
@@ -49,7 +50,7 @@ def to_onnx(graph: Graph, path: FilePath | None = None) -> ModelProto:
 
 def _model(program: al.Program) -> ModelProto:
     graph = program.graph
-    ends = graph.outputs or {"loss": id for id in [graph.loss] if id is not None}
+    ends = graph.outputs or {"loss": graph.tables.ends[LOSS]}
     needs = program.needs("predict" if graph.outputs else "loss")
     tensors: dict[int, Tensor] = {}
     for node in graph.tables.leading_to(ends.values()):

@@ -32,7 +32,7 @@ def read(path: FilePath) -> tuple[dict[str, Array], dict[str, Any]]:
     """The arrays and the notes. A file that another library wrote has no notes."""
     data = Path(path).expanduser().read_bytes()
     try:
-        entries = safetensors.deserialize(data)
+        entries = safetensors.deserialize(data)  # type: ignore[no-untyped-call]
     except safetensors.SafetensorError as error:
         if data.startswith((b"PK\x03\x04", b"\x80\x02\x8a", b"\x80\x04\x95", b"\x80\x05\x95")):
             raise ValueError(

@@ -188,13 +188,13 @@ def test_wrong_arguments_are_named(path):
     model = nn.Linear(2, 2)
     with pytest.raises(TypeError, match="path comes first"):
         al.save(model, path)
-    with pytest.raises(TypeError, match="optim.SGD"):
+    with pytest.raises(TypeError, match=r"optim\.SGD"):
         al.save(path, model, model)
     with pytest.raises(al.GraphError, match="not in this model"):
         al.save(path, model, optim.SGD(nn.Linear(2, 2).parameters()))
     with pytest.raises(FileNotFoundError, match="nowhere/model"):
         al.save(path.parent / "nowhere" / "model", model)
-    with pytest.raises(FileNotFoundError, match="model.safetensors"):
+    with pytest.raises(FileNotFoundError, match=r"model\.safetensors"):
         al.load(path, model)
 
 
@@ -205,7 +205,7 @@ def test_a_full_disk_leaves_the_old_file_whole(path, monkeypatch, write):
 
     path.write_bytes(b"old")
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(OSError, match="No space.*model.safetensors"):
+    with pytest.raises(OSError, match=r"No space.*model\.safetensors"):
         write(path, classifier(make_model(), 4).graph)
     assert path.read_bytes() == b"old" and list(path.parent.iterdir()) == [path]
 

@@ -11,6 +11,7 @@ from autograd_lab.core.randomness import generator
 from autograd_lab.files import onnx_writer
 from autograd_lab.files.onnx_export_ops import RULES
 from autograd_lab.files.onnx_reader import all_graphs
+from autograd_lab.ops.control import Merge
 from tests.files.training_run import make_model
 from tests.support import classifier, same_state
 
@@ -21,7 +22,8 @@ def kinds(graph):
 
 def test_every_primitive_op_has_a_rule():
     primitives = {name for name, kind in OPS.items() if not issubclass(kind, Composite)}
-    assert primitives - RULES.keys() == {"merge", "or_else", "track", "true_positions"}
+    branching = {name for name, kind in OPS.items() if issubclass(kind, Merge)}
+    assert primitives - branching - RULES.keys() == {"track", "true_positions"}
 
 
 def test_layers_become_onnx_layers_with_their_names_and_an_open_batch(tmp_path):

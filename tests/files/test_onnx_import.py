@@ -45,8 +45,8 @@ def test_random_models_come_back_equal_or_are_refused():
             program = al.from_onnx(al.to_onnx(graph)).compile()
         except al.GraphError:
             continue
-        feeds = {name: {"x": X, "y": y}[name] for name in program.feeds}
-        close(program.predict(**feeds), graph.compile().predict(X, y), 1e-4)
+        feeds = [X, y][: len(program.feeds)]
+        close(program.predict(*feeds), graph.compile().predict(*feeds), 1e-4)
         equal += 1
     assert equal >= 30
 
@@ -119,7 +119,7 @@ def test_a_file_that_is_cut_anywhere_or_is_not_onnx_is_refused(tmp_path):
             al.from_onnx(path)
     with pytest.raises(FileNotFoundError):
         al.from_onnx(tmp_path / "absent.onnx")
-    with pytest.raises(TypeError, match="path or an onnx.ModelProto"):
+    with pytest.raises(TypeError, match=r"path or an onnx\.ModelProto"):
         al.from_onnx(data)
 
 

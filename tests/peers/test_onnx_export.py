@@ -88,8 +88,10 @@ def test_every_public_op_takes_any_batch_size(name):
         agree(output, fed, longer, tolerance=1e-6)
 
 
-WHOLE = ["add", "multiply", "maximum", "minimum", "less", "equal", "not_equal", "logical_and", "matmul", "power"]
-WHOLE_UNARY = ["square", "abs", "relu", "sum", "max", "min", "argmax", "mean", "logical_not", "ones_like", "transpose"]
+WHOLE = ["add", "multiply", "maximum", "minimum", "less", "equal", "not_equal"]
+WHOLE += ["logical_and", "matmul", "power"]
+WHOLE_UNARY = ["square", "abs", "relu", "sum", "max", "min", "argmax", "mean"]
+WHOLE_UNARY += ["logical_not", "ones_like", "transpose"]
 
 
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.int16, np.int32, np.int64])

@@ -1,6 +1,8 @@
 """Models that PyTorch exports, by either of its exporters, predict and train as they do there."""
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 import torch
 from torch import nn
@@ -133,3 +135,48 @@ def test_running_statistics_do_not_train_even_where_the_exporter_merged_them(dyn
     assert [p.name for p in graph.parameters()] == ["1.weight", "1.bias"]
     assert len(graph.producers()) == 4
     predicts_alike(graph, model, MODELS["mlp"][1])
+
+
+def agrees_with_onnxruntime(kind, shape, constants, **attributes):
+    """One node, with an unknown batch size."""
+    describe = onnx.helper.make_tensor_value_info
+    graph = onnx.helper.make_graph(
+        [onnx.helper.make_node(kind, ["x", *constants], ["y"], **attributes)],
+        kind,
+        [describe("x", onnx.TensorProto.FLOAT, ["N", *shape[1:]])],
+        [describe("y", onnx.TensorProto.FLOAT, None)],
+        [onnx.numpy_helper.from_array(np.array(a), name) for name, a in constants.items()],
+    )
+    opsets = [onnx.helper.make_opsetid("", 22)]
+    model = onnx.helper.make_model(graph, opset_imports=opsets, ir_version=10)
+    X = np.random.default_rng(0).standard_normal(shape, np.float32)
+    (expected,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": X})
+    close(al.from_onnx(model).compile().predict(X), expected, 1e-5)
+
+
+@pytest.mark.parametrize("kind", ["Conv", "MaxPool", "AveragePool"])
+@pytest.mark.parametrize("seed", range(60))
+def test_windows_with_random_attributes(kind, seed):
+    random = np.random.default_rng(seed)
+    size = random.integers(2, 5, 2).tolist()
+    options = {"kernel_shape": size, "strides": random.integers(1, size).tolist()}
+    if seed % 3 == 0:
+        options["auto_pad"] = random.choice(["SAME_UPPER", "SAME_LOWER", "VALID"]).item()
+    elif seed % 3 == 1 or kind == "Conv":
+        options["pads"] = random.integers(0, size * 2).tolist()
+    else:
+        options |= {"pads": random.integers(0, 2, 2).tolist() * 2, "ceil_mode": 1}
+    if kind == "AveragePool":
+        options["count_include_pad"] = seed % 2
+    elif seed % 3:
+        options["dilations"] = random.integers(1, 3, 2).tolist()
+    weights = {"w": random.standard_normal((3, 2, *size), np.float32)} if kind == "Conv" else {}
+    agrees_with_onnxruntime(kind, (2, 2, *random.integers(7, 12, 2).tolist()), weights, **options)
+
+
+@pytest.mark.parametrize("step", [1, 2, -1, -3])
+def test_slices_are_clamped_as_onnx_says(step):
+    for start in (-9, -2, 0, 1, 9):
+        for end in (-(2**63), -9, -1, 0, 2, 9):
+            bounds = {"starts": [start], "ends": [end], "axes": [1], "steps": [step]}
+            agrees_with_onnxruntime("Slice", (2, 4), bounds)
