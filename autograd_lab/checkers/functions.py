@@ -52,7 +52,7 @@ def gradcheck(f: Callable[..., Any], *inputs: Any, order: int = 1) -> Report:
     if not isinstance(order, (int, np.integer)) or order < 1:
         raise ValueError(f"order is a whole number from 1 up, not {order!r}")
     arrays = _as_arrays(inputs)
-    names = _argument_names(f, len(arrays))
+    names = argument_names(f, len(arrays))
     with np.errstate(all="ignore"):
         for level in range(1, order + 1):
             report = dataclasses.replace(_check(f, arrays, names), order=level)
@@ -81,7 +81,7 @@ def _as_arrays(inputs: Sequence[Any]) -> list[Any]:
     return arrays
 
 
-def _argument_names(f: Callable[..., Any], count: int) -> list[str]:
+def argument_names(f: Callable[..., Any], count: int) -> list[str]:
     if isinstance(f, Op):
         return [operand_name(f, position) for position in range(count)]
     names = []
@@ -184,7 +184,7 @@ def _blame_higher_rule(f: Callable[..., Any], arrays: list[Any], report: Report)
         if node.op is not None and is_users(node.op) and not node.dead:
             g: Callable[..., Any] = node.op
             inputs = [widened(array) for array in node.seen]
-            names = _argument_names(g, len(inputs))
+            names = argument_names(g, len(inputs))
             for _ in range(report.order - 1):
                 g, inputs = _derivative(g, inputs)
                 names.append("the upstream gradient")

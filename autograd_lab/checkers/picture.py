@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from autograd_lab.checkers.patterns import Evidence
@@ -11,6 +13,7 @@ from autograd_lab.display import markup
 from autograd_lab.display.markup import Html, tag
 
 ROWS, COLUMNS = 6, 6  # the most that is shown, around the counterexample
+UNSTRIPED = "background-color:transparent"  # JupyterLab stripes a table, which would hide the tints
 
 
 def bundle(report: Report) -> dict[str, str]:
@@ -52,21 +55,16 @@ def _grids(report: Report, evidence: Evidence) -> Html:
         ", ".join(map(str, np.unravel_index(row, evidence.x.shape[:-1]))) for row in rows.tolist()
     ]
 
-    def grid(title: str, values: Array, marked: Array) -> Html:
-        head = tag("tr", _label(""), *map(_label, columns.tolist())) if evidence.x.ndim else ""
-        body = [
-            tag("tr", _label(label), *(_cell(v, scale, mark) for v, mark in zip(row, marks)))
-            for label, row, marks in zip(labels, values, marked)
-        ]
-        style = "margin:0;border-collapse:separate;border-spacing:2px;table-layout:auto"
-        return markup.stack(markup.heading(title), tag("table", head, *body, style=style))
+    def drawn(title: str, values: Array, marked: Array) -> Html:
+        cells = [[cell(v, scale, mark) for v, mark in zip(*row)] for row in zip(values, marked)]
+        return grid(title, labels, columns.tolist() if evidence.x.ndim else (), cells)
 
     plain = np.zeros(shown.shape, bool)
     if evidence.claimed.shape != evidence.x.shape:
-        return grid(report.titles[1], true, plain)
+        return drawn(report.titles[1], true, plain)
     part = f" Shown: {shown.size} of {evidence.x.size:,}." * (shown.size < evidence.x.size)
     return markup.stack(
-        markup.beside(grid(report.titles[0], yours, wrong), grid(report.titles[1], true, plain)),
+        markup.beside(drawn(report.titles[0], yours, wrong), drawn(report.titles[1], true, plain)),
         markup.muted(f"Framed elements differ. Blue is positive and orange negative.{part}"),
     )
 
@@ -76,13 +74,24 @@ def _around(indices: Array, centre: int, count: int) -> Array:
     return np.sort(choices[np.argsort(np.abs(choices - centre), kind="stable")[:count]])
 
 
+def grid(
+    title: str, rows: Iterable[object], columns: Iterable[object], cells: list[list[Html]]
+) -> Html:
+    """A titled table of cells, with its rows and columns labelled."""
+    head = tag("tr", _label(""), *map(_label, columns), style=UNSTRIPED)
+    body = [tag("tr", _label(label), *row, style=UNSTRIPED) for label, row in zip(rows, cells)]
+    style = "margin:0;border-collapse:separate;border-spacing:2px;table-layout:auto;line-height:1.3"
+    return markup.stack(markup.heading(title), tag("table", head, *body, style=style))
+
+
 def _label(text: object) -> Html:
     return tag("td", markup.muted(text), style="padding:0 4px;text-align:center")
 
 
-def _cell(value: float, scale: float, marked: bool) -> Html:
+def cell(value: float, scale: float, marked: bool, digits: int = 4) -> Html:
+    """A number, tinted by its sign and its share of `scale`, and framed if it is marked."""
     strength = 0.55 * abs(value) / scale if np.isfinite(value) else 0
     fill = markup.tint(markup.BLUE if value > 0 else markup.ORANGE, round(strength, 2))
     frame = markup.VERMILION if marked else "transparent"
     style = f"padding:2px 6px;text-align:right;background-color:{fill};border:2px solid {frame}"
-    return tag("td", markup.number(float(value)), style=f"{style};{markup.MONOSPACE}")
+    return tag("td", markup.number(float(value), digits), style=f"{style};{markup.MONOSPACE}")
