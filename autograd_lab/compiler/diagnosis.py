@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from autograd_lab.compiler.computation import Stored
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.backprop import topological_order
 from autograd_lab.core.context import Line
@@ -53,75 +54,65 @@ class Finding(Showable):
 
     def __repr__(self) -> str:
         operands = f", from {' and '.join(self.operands)}" if self.operands else ""
-        line = (
-            f" Your line {self.line.number}: {self.line.text}\n"
-            if self.line and self.line.text
-            else " "
-        )
-        return f"The first {self.kind} is in {self.where}{operands}.{line}{self.cure}"
+        line = f"Your line {self.line.number}: {self.line.text}\n" if self.line else ""
+        return f"The first {self.kind} is in {self.where}{operands}. {line}{self.cure}"
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return str, (repr(self),)  # an error that crosses to another process keeps the words
 
 
 def first_nonfinite(trace: Trace) -> Finding | None:
-    schedule, arrays = trace.schedule, trace.arrays
+    schedule, relevant = trace.schedule, _relevant(trace)
     bad = {
-        v: a
-        for v, a in arrays.items()
-        if a is not None and a.dtype.kind == "f" and not np.isfinite(a).all()
+        value: array
+        for value, array in trace.arrays.items()
+        if value.tensor in relevant and array is not None and not np.isfinite(array).all()
     }
-    if not bad:
-        return None
-    for source in schedule.sources:
-        if source in bad and source.role != "constant" and np.isnan(bad[source]).any():
-            return _in_source(trace, source)
-
-    relevant = _relevant(trace)
-    ends = [*schedule.computation.roots]
-    harmless = not any(schedule.values[end] in bad for end in ends if end in relevant)
-    for step in schedule:
-        if step.output not in bad or step.output.tensor not in relevant:
-            continue
-        inherited = [bad[value] for value in step.inputs if value in bad]
-        # An infinity that is only handed on, such as a -inf mask, is not this step's doing.
-        made_nan = np.isnan(bad[step.output]).any() and not any(
-            np.isnan(a).any() for a in inherited
-        )
-        if (not inherited and not (harmless and _is_log_mask(trace, step))) or made_nan:
-            fed = [
-                v
-                for v in schedule.sources
-                if v in bad and v.role != "constant" and np.isposinf(bad[v]).any()
-            ]
-            return _in_source(trace, fed[0]) if inherited and fed else _in_step(trace, step)
-    if harmless:
-        return None
     sources = [value for value in schedule.sources if value in bad]
-    culprit = next((v for v in sources if v.role != "constant" or np.isnan(bad[v]).any()), None)
+    data = [value for value in sources if value.role != "constant"]
+    if with_nan := [value for value in data if _kind(bad[value]) == "NaN"]:
+        return _in_source(trace, with_nan[0])
+
+    spoilt = [end for end in schedule.computation.roots if schedule.values[end] in bad]
+    for step in schedule if bad else ():
+        inherited = {_kind(bad[value]) for value in step.inputs if value in bad}
+        # An infinity that is only handed on, such as a -inf mask, is not this step's doing.
+        if step.output not in bad or inherited & {"NaN", _kind(bad[step.output])}:
+            continue
+        if inherited and (infinite := [value for value in data if np.isposinf(bad[value]).any()]):
+            return _in_source(trace, infinite[0])
+        if spoilt or not _is_log_mask(trace, step):
+            return _in_step(trace, step)
+
+    # No step made one, so the loss can only have been spoilt by what it was given.
     loss = schedule.computation.results.get(LOSS)
-    last = next((s for s in schedule if s.output.tensor is loss and s.output in bad), None)
-    if culprit is None and last is not None:
+    if not spoilt or loss is None:
+        return None
+    last = next((step for step in schedule if step.output.tensor is loss), None)
+    if not data and last and last.op in CURES:
         return _in_step(trace, last)
-    return _in_source(trace, culprit or sources[0]) if sources and loss is not None else None
+    return _in_source(trace, (data or sources)[0])
 
 
 def _relevant(trace: Trace) -> set[Tensor]:
-    """All but the gradients that nobody trains with, which a trace adds for the look of them."""
+    """All but the gradients that nobody trains with, which a trace adds only to show them."""
     schedule = trace.schedule
-    ends = [t for t in schedule.computation.roots if t.site.phase != "backward"]
-    gradients = {value: g for value in schedule.sources if (g := trace.gradient(value))}
-    trained = [
-        g
-        for value, g in gradients.items()
-        if getattr(value.tensor, "variables", [value.tensor])[0].requires_grad
-    ]
-    return set(topological_order([*ends, *(g.tensor for g in trained or gradients.values())]))
+    ends = [end for end in schedule.computation.roots if end.site.phase != "backward"]
+    gradients = {
+        value.tensor: g.tensor for value in schedule.sources if (g := trace.gradient(value))
+    }
+    trained = [g for source, g in gradients.items() if _leaf(source).requires_grad]
+    return set(topological_order([*ends, *(trained or gradients.values())]))
+
+
+def _leaf(source: Tensor) -> Tensor:
+    return source.variables[0] if isinstance(source, Stored) else source
 
 
 def _is_log_mask(trace: Trace, step: Step) -> bool:
     """Whether this is log(mask), the other usual way to write a -inf mask."""
-    return step.op == "log" and bool(np.isin(trace.arrays[step.inputs[0]], (0, 1)).all())  # type: ignore[arg-type]
+    mask = trace.arrays[step.inputs[0]] if step.op == "log" else None
+    return mask is not None and bool(np.isin(mask, (0, 1)).all())
 
 
 def _kind(array: Array) -> str:
