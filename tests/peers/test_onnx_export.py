@@ -197,6 +197,8 @@ def test_random_models(seed):
     model = random_graphs.RandomModel(seed).astype(dtype)
     output, loss = model(al.input("x", (None, 4), dtype), al.target("y", (None,), int))
     results = {"output": output, "loss": loss}
+    if seed % 3 == 1:
+        results["slope"] = al.gradients(loss, [model.scalar])[0]
     if any(node.op == random_graphs.CUSTOM.name for node in al.Graph(results).nodes.values()):
         with pytest.raises(al.GraphError, match="custom op"):
             al.to_onnx(al.Graph(results))
