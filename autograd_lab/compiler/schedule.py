@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from autograd_lab.compiler.codegen import Code, generate
 from autograd_lab.compiler.computation import Computation, PassRecord
@@ -104,6 +104,9 @@ class MemoryPlan(Showable):
 
 class Source(str, Showable):
     """Generated Python. It is a string that a notebook shows highlighted."""
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))  # or IPython would quote it, as it does any string
 
 
 class Passes(tuple[PassRecord, ...], Showable):
