@@ -77,7 +77,7 @@ def gates_of_graph(graph: Graph, trace: Trace) -> list[Gate]:
     for node in graph.tables.in_order(graph.nodes):
         wires = []
         for side, id in zip(("false", "true"), node.outputs):
-            name = graph.tensors[id].name or (f"if {side}" if node.op == "switch" else "")
+            name = graph.tensors[id].name or (f"if_{side}" if node.op == "switch" else "")
             value, gradient = watched(("value", id)), watched(("gradient", id))
             wires.append(_wire(trace, f"w{id}", name if node.operation else "", value, gradient))
         inputs = tuple(f"w{id}" for id in node.inputs if id is not None)

@@ -35,6 +35,15 @@ def fold_by_module(paths: Sequence[str], limit: int) -> list[Group]:
     return [_joined(parts[c.start : c.stop]) for c in chunks(len(parts), min(limit, MOST_CHUNKS))]
 
 
+def module_title(path: str) -> str:
+    """A module's path, with a word before it if it is only a position.
+
+    >>> module_title("0"), module_title("encoder.0")
+    ('layer 0', 'encoder.0')
+    """
+    return f"layer {path}" if path[:1].isdigit() else path
+
+
 def chunks(length: int, count: int) -> list[range]:
     """At most `count` ranges of about equal length that cover `range(length)`."""
     cuts = sorted({length * i // count for i in range(count + 1)})

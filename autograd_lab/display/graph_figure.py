@@ -9,7 +9,7 @@ import graphviz
 
 from autograd_lab.display import dot, markup
 from autograd_lab.display.dot import QUIET, SMALL, label, shape_text, text
-from autograd_lab.display.folding import fold_by_module, summary
+from autograd_lab.display.folding import fold_by_module, module_title, summary
 from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.records import Node
 from autograd_lab.graph.view import View
@@ -77,7 +77,7 @@ def _add_node(figure: graphviz.Digraph, graph: Graph, node: Node, ends: dict[int
         end = [ends[id] for id in node.outputs if id in ends]
         role = "loss" if graph.loss in node.outputs else "output" if end else "op"
         title = node.op
-        layer = f"layer {node.module}" if node.module else ""
+        layer = module_title(node.module)
         names = " · ".join(dict.fromkeys(filter(None, [node.name, *end, layer])))
         details = [names, shape, kernel_choice(node)]
     lines = [text(detail, QUIET, SMALL) for detail in details if detail]
@@ -108,7 +108,7 @@ def _add_group(
     choices = [*dict.fromkeys(filter(None, map(kernel_choice, ops)))]
     loose = sum(len(node.loose_ends) for node in ops)
     lines = [
-        text(f"layer {title}" if ops[0].module else title, bold=True) if title else "",
+        text(module_title(title), bold=True) if title else "",
         text(summary(node.op for node in ops)),
         text(" · ".join(details), QUIET, SMALL),
         *(text(choice, QUIET, SMALL) for choice in choices[:2]),

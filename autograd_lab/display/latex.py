@@ -21,6 +21,7 @@ ATOM, POWER, PRODUCT, SUM, COMPARISON = range(5)  # see `Op.precedence`
 MOST_OPERANDS = 6
 LONGEST = 220  # characters of LaTeX, past which a part gets a name and a line of its own
 SPECIAL = {c: rf"\{c}" for c in "$&%#_{} "} | {"\\": r"{\backslash}", "^": "{˄}", "~": r"{\sim}"}
+PLACE = r"(?<!\\)#"  # an operand's, as against an escaped # in a name
 NEIGHBOURS = (
     (PRODUCT, r"\\,|\\odot|\\cdot|\\star|\\lnot"),
     (SUM, r"[-+]"),
@@ -88,9 +89,9 @@ def call(op: Op | type[Op], operands: Sequence[Formula | None]) -> Formula:
     """
     template = _template(op)
     given = [operand for operand in operands if operand is not None]
-    for place in re.findall(r"#(\d)", template):
+    for place in re.findall(rf"{PLACE}(\d)", template):
         if int(place) > len(operands) or operands[int(place) - 1] is None:
-            template = re.sub(rf"\s*[+,;]?\s*#{place}", "", template)
+            template = re.sub(rf"\s*[+,;]?\s*{PLACE}{place}", "", template)
     if any(operand.is_scalar for operand in given):
         template = template.replace(r"\odot", r"\cdot")
 
@@ -105,7 +106,7 @@ def call(op: Op | type[Op], operands: Sequence[Formula | None]) -> Formula:
 
     if template == "#1":
         return given[0]
-    return Formula(re.sub(r"#(\d|\*)", operand, template), op.precedence)
+    return Formula(re.sub(rf"{PLACE}(\d|\*)", operand, template), op.precedence)
 
 
 def _template(op: Op | type[Op]) -> str:
@@ -113,6 +114,8 @@ def _template(op: Op | type[Op]) -> str:
     template = op.latex or rf"{upright(op.name)}(#*)"
     if op.name == "transpose" and getattr(op, "axes", None) not in (None, (1, 0)):
         template = r"\operatorname{permute}(#1)"
+    if op.name == "switch" and isinstance(op, Op):
+        template = template.replace("(", f"_{{{upright(str(op.attributes['side']))}}}(")
     if getattr(op, "transposed", False):
         template = template.replace("(#1)", r"(#1)^\top")
     if (axis := getattr(op, "axis", None)) != getattr(type(op), "axis", axis):

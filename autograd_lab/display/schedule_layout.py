@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from autograd_lab.compiler.schedule import Schedule
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.display.folding import chunks, fold_by_module, summary
+from autograd_lab.display.folding import chunks, fold_by_module, module_title, summary
 from autograd_lab.display.graph_figure import kernel_choice
 from autograd_lab.graph.capture import ModulePaths
 
@@ -63,7 +63,7 @@ def _bands(schedule: Schedule) -> list[Band]:
             op, name = (
                 (_titled(record.op, kernel_choice(record)), record.name) if record else ("", "")
             )
-            band = bands[key] = Band(module, _titled(module and f"layer {module}", op, name), op)
+            band = bands[key] = Band(module, _titled(module_title(module), op, name), op)
         (band.forward if is_forward else band.backward).append([node])
     return list(bands.values())
 
@@ -71,7 +71,7 @@ def _bands(schedule: Schedule) -> list[Band]:
 def _merged(module: str, bands: Sequence[Band]) -> Band:
     forward = _one_box([box for band in bands for box in band.forward])
     backward = _one_box([box for band in reversed(bands) for box in band.backward])
-    title = _titled(module and f"layer {module}", summary(band.op for band in bands if band.op))
+    title = _titled(module_title(module), summary(band.op for band in bands if band.op))
     return Band(module, bands[0].title if len(bands) == 1 else title, "", forward, backward)
 
 

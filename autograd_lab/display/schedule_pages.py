@@ -14,6 +14,7 @@ from autograd_lab.compiler.trace import Trace
 from autograd_lab.display import markup
 from autograd_lab.display.dot import shape_text
 from autograd_lab.display.figures import drawing_of
+from autograd_lab.display.folding import module_title
 from autograd_lab.display.graph_figure import kernel_choice
 from autograd_lab.display.markup import PHASE_COLOURS, Html
 from autograd_lab.display.memory_chart import memory_html
@@ -122,7 +123,7 @@ def step_storage(step: Step) -> str:
 def step_remarks(step: Step) -> list[str]:
     guard = " and ".join(value.name if side else f"not {value.name}" for value, side in step.guard)
     remarks = [
-        step.module and f"layer {markup.shorten(step.module)}",
+        markup.shorten(module_title(step.module)),
         step.origin and f"differentiates step {step.origin}",
         step.output.saved and "saved for backward",
         guard and markup.shorten(f"only if {guard}", 80),

@@ -90,6 +90,7 @@ def test_settings_that_change_the_meaning_change_the_formula():
 def test_a_name_cannot_act_in_latex():
     written = latex.symbol(AWKWARD)
     assert is_balanced(written)
+    assert op_formulas(al.custom_op(np.exp, np.exp, "try#1")).forward == r"y = \mathrm{try\#1}(x)"
     assert not re.search(r"(?<!\\)[$%&^_\n]|\\N|\\\(", written)
 
 
