@@ -157,6 +157,9 @@ class TruePositions(Op):
         positions: Array = arrays[0].nonzero()[self.axis]
         return positions
 
+    def kernel(self, mask: Array, out: Array) -> None:
+        out[...] = mask.nonzero()[self.axis]
+
     def infer_shape(self, mask: Tensor) -> Shape:
         if mask.dead:
             return (0,)

@@ -265,7 +265,7 @@ def test_a_computed_mask_is_eager_only():
     x = al.parameter([1.0, -2.0, 3.0])
     loss = x[x > 0].sum()
     loss.backward()
-    assert x.grad.tolist() == [1, 0, 1]
+    assert x.grad.tolist() == [1, 0, 1] and "true_positions" in al.trace(loss).schedule.source
     with pytest.raises(al.GraphError, match="where"):
         al.Graph(loss).compile()
 
