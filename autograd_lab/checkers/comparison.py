@@ -80,14 +80,19 @@ def is_right_nearby(
     """Kinks can cancel, as in relu(x) - relu(-x) at 0. Then only that very point disagrees."""
     random = np.random.default_rng(1)
 
-    def moved(x: Array) -> Array:
-        return np.asarray(x + np.where(x, x, 1) * random.uniform(1e-5, 1e-4, x.shape))
+    def moved(x: Array, distance: float) -> Array:
+        size = np.maximum(np.abs(x), 1) * random.uniform(0.1, 1, x.shape)
+        return np.asarray(x + distance * np.copysign(size, x))  # no element changes its sign
 
-    nearby = [moved(array) if is_float(array) else array for array in arrays]
-    with suppress(ValueError):
-        output, leaves = run(f, nearby)
-        varying = {i: leaves[i] for i, array in enumerate(arrays) if is_float(array)}
-        with undisturbed():
-            found = sweep(output, list(varying.values()), upstream)
-        return bool(compare(f, nearby, names, upstream, varying, found))
+    nodes = topological_order([run(f, arrays)[0]], lambda node: node.requires_grad)
+    is_coarse = any(node.dtype != np.float64 for node in nodes)  # float32 needs more room
+    for distance in (1e-4, 0.05)[: 1 + is_coarse]:
+        nearby = [moved(array, distance) if is_float(array) else array for array in arrays]
+        with suppress(ValueError):
+            output, leaves = run(f, nearby)
+            varying = {i: leaves[i] for i, array in enumerate(arrays) if is_float(array)}
+            with undisturbed():
+                found = sweep(output, list(varying.values()), upstream)
+            if compare(f, nearby, names, upstream, varying, found):
+                return True
     return False

@@ -23,6 +23,7 @@ class Slope(NamedTuple):
     bend: float  # half the gap between the slopes on either side: wide at a kink
     noise: float  # what rounding may have added
     outputs: Array  # the derivative of each element of f, flat
+    step: float
 
     @property
     def doubt(self) -> float:
@@ -76,13 +77,17 @@ class Differences:
             bend=float(np.abs(self.upstream) @ np.abs(right - left)) / 2,
             noise=float(2 * epsilon * size + self.rounding) / step,
             outputs=outputs,
+            step=step,
         )
+
+    def only(self, place: int) -> Array:
+        direction = np.zeros(self.x.shape)
+        direction.flat[place] = 1
+        return direction
 
     def element(self, place: int, claimed: float = np.nan, floor: float = 0.0) -> Slope | None:
         """The least doubtful slope of several step sizes, or the first to confirm `claimed`."""
-        direction = np.zeros(self.x.shape)
-        direction.flat[place] = 1
-        best = None
+        direction, best = self.only(place), None
         for step in _steps(abs(float(self.x.flat[place]))):
             if (slope := self.slope(direction, step)) is None:
                 continue
@@ -103,7 +108,12 @@ class Differences:
         floor = 1e-6 * float(np.abs(flat[np.isfinite(flat)]).max(initial=0))
         for place in self.suspects(flat):
             slope = self.element(place, flat[place], floor)
-            if slope is not None and not _excess(slope, flat[place]) <= floor:
+            if slope is None or (excess := _excess(slope, flat[place])) <= floor:
+                continue
+            # Kinks inside a step can cancel in `bend`, but then other steps give other slopes.
+            others = (self.slope(self.only(place), slope.step * k) for k in (0.1, 0.3, 2))
+            drift = max((abs(s.value - slope.value) - s.noise / 2 for s in others if s), default=0)
+            if not excess <= 3 * drift:
                 return place
         return None
 

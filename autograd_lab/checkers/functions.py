@@ -140,10 +140,10 @@ def _check(f: Callable[..., Any], arrays: list[Any], names: list[str]) -> Report
         return blamed
     if report or Mistake.NOT_FINITE in report.mistakes:
         return report
-    if is_right_nearby(f, arrays, names, upstream):
-        return Report(True, notes=("The point lies on a kink, and the gradient is right nearby.",))
     if leaves[report.position or 0] not in found or any(map(_is_a_cut, graph)):
         return dataclasses.replace(report, findings=((Mistake.CUT, ""),))
+    if is_right_nearby(f, arrays, names, upstream):
+        return Report(True, notes=("Kinks blur this point, and the gradient is right nearby.",))
     return report
 
 

@@ -94,4 +94,8 @@ def cell(value: float, scale: float, marked: bool, digits: int = 4) -> Html:
     fill = markup.tint(markup.BLUE if value > 0 else markup.ORANGE, round(strength, 2))
     frame = markup.VERMILION if marked else "transparent"
     style = f"padding:2px 6px;text-align:right;background-color:{fill};border:2px solid {frame}"
-    return tag("td", markup.number(float(value), digits), style=f"{style};{markup.MONOSPACE}")
+    return tag(
+        "td",
+        markup.number(float(value), digits),
+        style=f"{style};min-width:{digits + 3}ch;{markup.MONOSPACE}",
+    )

@@ -273,6 +273,15 @@ def test_there_is_no_false_alarm(case):
     assert report and report.mistake is None, report
 
 
+@pytest.mark.parametrize(("seed", "scale"), [(0, 0), (24, 0), (56, 1e-3), (7, 1e-3)])
+def test_many_kinks_within_a_float32_step_raise_no_alarm(seed, scale):
+    al.seed(seed)
+    layers = nn.Linear(4, 8), nn.BatchNorm1d(8), nn.ReLU(), nn.Dropout(), nn.Linear(8, 4)
+    model = nn.Sequential(*layers)
+    report = al.gradcheck(lambda x: al.softmax_cross_entropy(model(x), [0, 3, 1]), scale * X)
+    assert report, report
+
+
 def test_a_small_error_is_found_even_inside_a_float32_model():
     op = al.custom_op(np.tanh, lambda g, y, x: 1.002 * g * (1 - y**2), "mine")
     first, second = nn.Linear(4, 5), nn.Linear(5, 2)
@@ -335,3 +344,9 @@ def test_names_stay_text():
     report = al.gradcheck(al.custom_op(np.exp, lambda g, y, x: -g * y, "<b>$x$"), X)
     page = report._repr_mimebundle_()["text/html"]
     assert "&lt;b&gt;" in page and "$x$" not in page
+
+
+def test_a_partly_detached_path_is_wrong_in_float32_too():
+    layer = nn.Linear(4, 2)
+    assert not al.gradcheck(lambda x: layer(x * x.detach()), X)
+    assert not al.gradcheck(lambda x: x + 0.01 * x.value, X)

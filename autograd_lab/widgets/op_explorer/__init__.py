@@ -55,9 +55,8 @@ class OpExplorer:
         if not low <= value <= high:
             value = (low + high) / 2
         step = (high - low) / 160
-        return widgets.FloatSlider(
-            value, min=low, max=high, step=step, description=name, readout_format=".3g"
-        )
+        looks = {"description": name, "readout_format": ".3g", "layout": {"width": "420px"}}
+        return widgets.FloatSlider(value, min=low, max=high, step=step, **looks)
 
     def _output_grid(self) -> Any:
         shape = self.specimen.output.shape

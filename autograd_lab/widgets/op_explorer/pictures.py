@@ -12,8 +12,9 @@ from autograd_lab.checkers import gradcheck
 from autograd_lab.checkers.calls import is_users
 from autograd_lab.checkers.picture import cell, grid
 from autograd_lab.core.arrays import Array
+from autograd_lab.core.op import Op
 from autograd_lab.display import markup
-from autograd_lab.display.formula import formulas_html
+from autograd_lab.display.formula import formulas_html, op_formulas
 from autograd_lab.display.markup import Html, tag
 from autograd_lab.training.chart import COLOURS, Line, chart
 from autograd_lab.widgets.op_explorer.specimen import Specimen
@@ -24,7 +25,7 @@ POINTS, SIZE = 321, (400, 250)
 
 def heading(specimen: Specimen) -> Html:
     """The name and the formulas, with the checker's verdict on a rule of the user's own."""
-    parts = [markup.heading(specimen.name), formulas_html(specimen.op) if specimen.op else Html()]
+    parts = [markup.heading(specimen.name), _formulas(specimen.op) if specimen.op else Html()]
     if is_users(specimen.op):
         with suppress(ValueError):  # such as an op whose output is no float
             report = gradcheck(specimen.f, *specimen.inputs)
@@ -32,6 +33,13 @@ def heading(specimen: Specimen) -> Html:
                 markup.note(report.headline, colour=markup.GREEN if report else markup.VERMILION)
             )
     return markup.stack(*parts)
+
+
+def _formulas(op: Op) -> Html:
+    table, remark = formulas_html(op), op_formulas(op).remark
+    if " of shape " in remark:  # those are the shapes of another example than the one below
+        return Html(table.replace(markup.escape(remark), ""))
+    return table
 
 
 def tangent(

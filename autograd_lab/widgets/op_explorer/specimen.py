@@ -51,7 +51,7 @@ class Specimen:
         present = [i for i, array in enumerate(self.inputs) if array is not None]
         self.varying = [i for i in present if is_float(self.inputs[i])]
         self.is_elementwise = bool(self.varying) and self._treats_elements_alike()
-        self.point = [None if x is None else x.flat[0].item() for x in self.inputs]
+        self.point: list[Any] = [None if x is None else x.flat[0].item() for x in self.inputs]
         count = sum(self.inputs[i].size for i in present)
         if not self.is_elementwise and (self.output.size > MOST_OUTPUTS or count > MOST_INPUTS):
             raise ShapeError(
@@ -138,7 +138,7 @@ def _first_that_runs(
         arrays = sample.arrays()
         try:
             f = build(sample.attributes)
-            if run(f, arrays)[0].size:
+            if all(x is None or x.size for x in arrays) and run(f, arrays)[0].size:
                 return f, arrays
         except Exception as error:  # the user's code may refuse a guess in any way
             failure = failure or error

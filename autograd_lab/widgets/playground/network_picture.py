@@ -51,8 +51,8 @@ def frame(x: float, y: float, side: float, opacity: float = 0.6, width: float = 
 
 
 def unit_colours(values: Array) -> Array:
-    """Full colour at ±1, or at the unit's own extreme if that is further out."""
-    return two_tone(values / max(np.abs(values).max(), 1), POSITIVE, NEGATIVE)
+    """Full colour at ±1, or further out for a unit whose values are mostly larger."""
+    return two_tone((values / max(np.abs(values).mean(), 1)).clip(-1, 1), POSITIVE, NEGATIVE)
 
 
 def network(
@@ -87,7 +87,7 @@ def network(
         parts.append(text("output" if is_output else len(ends), x + TILE / 2, TOP - 8))
         if not shows_weights:
             norm, middle = np.linalg.norm(values[layer]), (starts[0][0] + x + TILE) / 2
-            parts.append(text(f"{norm:.1e}", middle, HEIGHT - 3, style="font-size:11px"))
+            parts.append(text(f"{norm:.2g}", middle, HEIGHT - 3, style="font-size:11px"))
     if not shows_weights:
         parts.append(text("norm", 0, HEIGHT - 3, "start", "font-size:11px;opacity:.7"))
     return svg(WIDTH, HEIGHT, "network", ink, *parts)

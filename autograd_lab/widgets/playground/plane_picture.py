@@ -56,7 +56,7 @@ def _shading(run: Experiment, scores: Array) -> Array:
         colours = unit_colours(
             np.where(values > 0, 1.0, -1.0) if run.settings.discretize else values
         )
-    return colours * [1, 1, 1, 0.6]  # lighter than the points
+    return np.asarray(colours * [1, 1, 1, 0.6])  # lighter than the points
 
 
 def _dots(points: Array, targets: Array, classes: int, side: int, size: float, rim: str) -> Html:

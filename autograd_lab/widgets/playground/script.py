@@ -110,7 +110,7 @@ def _generated(settings: Settings, classes: int) -> str:
 
 def _own(own: OwnData) -> str:
     def listed(numbers: list[float]) -> str:
-        rows = (numbers[start : start + 8] for start in range(0, len(numbers), 8))
+        rows = (numbers[start : start + 4] for start in range(0, len(numbers), 4))
         return "\n".join(f"    {', '.join(map(repr, row))}," for row in rows)
 
     points, targets = listed(own.points.ravel().tolist()), listed(own.targets.tolist())

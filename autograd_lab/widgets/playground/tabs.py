@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import functools
+import re
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -19,8 +20,6 @@ from autograd_lab.widgets.live import Live
 from autograd_lab.widgets.playground.experiment import Experiment
 from autograd_lab.widgets.playground.network_picture import frame, image, svg, unit_colours
 from autograd_lab.widgets.playground.settings import FEATURES, MOST_UNITS
-
-MOST_CODE = 6000  # characters that are shown. The download has them all.
 
 
 class Editor:
@@ -95,8 +94,7 @@ def exports(run: Experiment) -> Html:
         path = Path(folder, "model.safetensors")
         al.save(path, run.model)
         weights = path.read_bytes()
-    half = MOST_CODE // 2
-    shown = code if len(code) <= MOST_CODE else f"{code[:half]}\n…\n{code[-half:]}"
+    shown = re.sub(r"(?m)(^    [-\d].*\n)+", "    …  # your data is in the download\n", code)
     links = [_download("playground.py", code.encode()), _download(path.name, weights)]
     return markup.stack(
         markup.join(["Download ", links[0], ", which repeats this run, or ", links[1], "."]),
