@@ -14,19 +14,8 @@ import tracemalloc
 
 import numpy as np
 
-SETUP = """
-import autograd_lab as al
-from autograd_lab import nn, optim
+from tests.training.programs import MAIN_JOB
 
-al.seed(0)
-data = al.datasets.digits()
-model = nn.Sequential(nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 10))
-x, y = al.input("x", (None, 64)), al.target("y", (None,), dtype=int)
-probabilities = al.softmax(model(x))
-graph = al.Graph(probabilities, loss=al.cross_entropy(probabilities, y))
-program = graph.compile(optim.Adam(model.parameters(), lr=0.001))
-trainer = al.Trainer(program, data.train, data.test, batch_size=32)
-"""
 # Frames are counted where they are seen: as changes to the curves in the page.
 WATCH = """async (output, seconds) => {
     const curves = output.querySelector("svg[aria-label^=loss]").closest(".widget-html-content");
@@ -47,7 +36,7 @@ PAUSE = """async output => {
 
 def main_job():
     names = {}
-    exec(SETUP, names)
+    exec(MAIN_JOB, names)
     return names["al"], names["data"], names["trainer"]
 
 
@@ -102,7 +91,7 @@ def live(rounds=5, duration=2):
 
     clock = "(trainer.steps, __import__('time').perf_counter())"
     with start_lab() as lab:
-        notebook = lab.open([SETUP + "trainer"])
+        notebook = lab.open([MAIN_JOB + "trainer"])
         notebook.run(0)
         output = notebook.output(0)
         for tab in ("Predictions", "Layers", "Weights", "Schedule"):

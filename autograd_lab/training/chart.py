@@ -1,11 +1,14 @@
-"""Line charts as SVG text. One takes about a millisecond, where matplotlib takes a whole frame."""
+"""Line charts as SVG text. They are cheap enough for every frame, which matplotlib's are not."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from autograd_lab.core.arrays import Array
 from autograd_lab.display import markup
 from autograd_lab.display.markup import Html, tag
 from autograd_lab.training.curve import Curve
@@ -28,7 +31,7 @@ class Line(NamedTuple):
 
 
 class Axis(NamedTuple):
-    place: Callable[[float], float]  # from a value to 0..1
+    place: Callable[[Any], Any]  # from a value, or an array of them, to 0..1
     ticks: list[float]
 
 
@@ -51,22 +54,24 @@ def chart(
     1
     """
     width, height = size
-    lines = [x._replace(points=[p for p in x.points if abs(p[1]) < LARGEST]) for x in lines]
-    xs, ys = ([point[i] for line in lines for point in line.points] for i in (0, 1))
-    log = log and min(ys, default=0) >= 0 and max(ys, default=0) > 0
-    across = linear_axis(*ranges[0]) if ranges else linear_axis(0, max([1, *xs]))
+    arrays = [np.array(line.points, float).reshape(-1, 2) for line in lines]
+    arrays = [points[np.abs(points[:, 1]) < LARGEST] for points in arrays]
+    xs, ys = np.concatenate([np.empty((0, 2)), *arrays]).T
+    low, high = (float(ys.min()), float(ys.max())) if ys.size else (0.0, 1.0)
+    log = log and bool(ys.size) and low >= 0 < high
+    across = linear_axis(*ranges[0]) if ranges else linear_axis(0, xs.max(initial=1))
     if len(ranges) == 2:
         up = linear_axis(*ranges[1])
     elif percent:
-        up = linear_axis(min([0.9, *ys]) if ys else 0, 1)
+        up = linear_axis(min(0.9, low), 1)
     else:
-        up = log_axis(ys) if log else linear_axis(min(ys, default=0), max(ys, default=1))
+        up = log_axis(float(ys[ys > 0].min()), high) if log else linear_axis(low, high)
 
-    def x_at(x: float) -> float:
-        return round(LEFT + (width - LEFT - RIGHT) * across.place(x), 1)
+    def x_at(x: Any) -> Any:
+        return np.round(LEFT + (width - LEFT - RIGHT) * across.place(x), 1)
 
-    def y_at(y: float) -> float:
-        return round(height - BOTTOM - (height - TOP - BOTTOM) * up.place(y), 1)
+    def y_at(y: Any) -> Any:
+        return np.round(height - BOTTOM - (height - TOP - BOTTOM) * up.place(y), 1)
 
     grid = f"M{LEFT} {TOP}V{height - BOTTOM}H{width - RIGHT}"
     parts = [_text(title + " (log scale)" * log, LEFT, 14, "start", "font-weight:bold")]
@@ -80,8 +85,8 @@ def chart(
         grid += f"M{LEFT} {y_at(y)}H{width - RIGHT}"
         parts.append(_text(f"{100 * y:.3g}%" if percent else f"{y:.4g}", LEFT - 5, y_at(y) + 4))
     parts.append(tag("path", d=grid, stroke=ink, opacity=0.2, fill="none"))
-    for line in lines:
-        parts += _stroke(line, [(x_at(x), y_at(y)) for x, y in line.points])
+    for line, points in zip(lines, arrays):
+        parts += _stroke(line, np.column_stack([x_at(points[:, 0]), y_at(points[:, 1])]))
     legend = [
         tag("tspan", tag("tspan", "● ", fill=line.colour, dx=10), line.label)
         for line in lines
@@ -105,12 +110,15 @@ def _text(words: object, x: float, y: float, anchor: str = "end", style: str = "
     return tag("text", words, x=x, y=y, style=f"text-anchor:{anchor};{style}")
 
 
-def _stroke(line: Line, pixels: list[tuple[float, float]]) -> list[Html]:
+def _stroke(line: Line, pixels: Array) -> list[Html]:
+    def each(pattern: str) -> str:
+        return pattern * len(pixels) % tuple(pixels.ravel().tolist())
+
     if line.dots:  # a stroke of no length with round ends is a dot
         style = f"stroke:{line.colour};stroke-width:5;stroke-linecap:round;opacity:{line.opacity}"
-        return [tag("path", d="".join(f"M{x} {y}h0" for x, y in pixels), style=style)]
+        return [tag("path", d=each("M%.1f %.1fh0"), style=style)]
     style = f"stroke-width:{line.width};stroke-linejoin:round" + ";stroke-dasharray:4" * line.dashed
-    points = " ".join(f"{x},{y}" for x, y in pixels)
+    points = each("%.1f,%.1f ")
     path = tag(
         "polyline",
         points=points,
@@ -119,7 +127,7 @@ def _stroke(line: Line, pixels: list[tuple[float, float]]) -> list[Html]:
         fill="none",
         style=style,
     )
-    dotted = pixels if len(pixels) <= (FEW_POINTS if line.opacity == 1 else 1) else []
+    dotted = pixels.tolist() if len(pixels) <= (FEW_POINTS if line.opacity == 1 else 1) else []
     return [path, *(tag("circle", cx=x, cy=y, r=2.5, fill=line.colour) for x, y in dotted)]
 
 
@@ -138,13 +146,13 @@ def linear_axis(low: float, high: float) -> Axis:
     return Axis(lambda value: (value - low) / (high - low), ticks)
 
 
-def log_axis(values: Sequence[float]) -> Axis:
-    """An axis for values that are not negative. Zero sits on its lower edge.
+def log_axis(least: float, greatest: float) -> Axis:
+    """An axis between two positive values. Zero sits on its lower edge.
 
-    >>> log_axis([0.002, 3.0]).ticks
-    [0.01, 0.1, 1.0]
+    >>> log_axis(0.0002, 3.0).ticks
+    [0.001, 0.01, 0.1, 1.0]
     """
-    low, high = min(value for value in values if value > 0) / 1.1, max(values) * 1.1
+    low, high = least / 1.1, greatest * 1.1
     bottom, top = math.log10(low), math.log10(high)
     if top - bottom < 1:
         ticks = linear_axis(low, high).ticks
@@ -152,7 +160,7 @@ def log_axis(values: Sequence[float]) -> Axis:
         powers = range(math.floor(bottom), math.ceil(top), math.ceil((top - bottom) / 6))
         factors = (1, 2, 5) if top - bottom < 2 else (1, 3) if top - bottom < 3.5 else (1,)
         ticks = [tick for p in powers for n in factors if low <= (tick := n * 10.0**p) <= high]
-    return Axis(lambda value: (math.log10(max(value, low)) - bottom) / (top - bottom), ticks)
+    return Axis(lambda value: (np.log10(np.maximum(value, low)) - bottom) / (top - bottom), ticks)
 
 
 def measure_charts(

@@ -62,8 +62,9 @@ class Loop:
         self.train = Samples(program, train, "the training data")
         self.test = None if test is None else Samples(program, test, "the test data")
         self.evaluator = Evaluator(program)
-        for samples in filter(None, (self.train, self.test)):
-            self.evaluator.check(samples)
+        with rewinding():
+            for samples in filter(None, (self.train, self.test)):
+                self.evaluator.check(samples)
         self.earlier_runs: deque[Run] = deque(maxlen=EARLIER_RUNS)
         self._normalizes_batches = bool(program.graph.nodes_of_type("batch_norm"))
         self._clear()

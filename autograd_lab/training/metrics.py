@@ -11,6 +11,7 @@ from autograd_lab.compiler.program import Program
 from autograd_lab.core.arrays import Array
 from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.records import Node
+from autograd_lab.graph.tables import reach
 from autograd_lab.training.samples import Feeds, Samples
 
 BINARY = "binary_cross_entropy_with_logits"
@@ -30,7 +31,7 @@ class Evaluator:
     def __init__(self, program: Program) -> None:
         graph = program.graph
         assert graph.loss is not None
-        nodes = graph.tables.leading_to([graph.loss])
+        nodes = always_computed(graph)
         self.cross_entropy = next((node for node in nodes if node.op in CROSS_ENTROPIES), None)
         outputs = {"loss": graph.loss}
         if self.cross_entropy:
@@ -116,6 +117,17 @@ def chunks(samples: Samples) -> Iterator[tuple[float, Feeds]]:
     for start in range(0, samples.count, CHUNK):
         rows = np.arange(start, min(start + CHUNK, samples.count))
         yield len(rows) / samples.count, samples.take(rows)
+
+
+def always_computed(graph: Graph) -> list[Node]:
+    """The nodes behind the loss, up to where branches merge: beyond that, they may be dead."""
+    assert graph.loss is not None
+    tables = graph.tables
+
+    def sources(id: int) -> list[int]:
+        return [] if tables.nodes[id].op == "merge" else tables.sources(id)
+
+    return tables.in_order(reach([tables.tensors[graph.loss].node], sources))
 
 
 def operands(loss: Node) -> dict[str, int]:

@@ -19,7 +19,7 @@ from IPython.core.getipython import get_ipython
 from autograd_lab.display import markup
 
 FRAME = 0.05  # seconds for a slice of work and its drawing
-REST = 0.003  # seconds between frames, in which the kernel reads its messages
+REST = 0.002  # seconds between frames, in which the kernel reads its messages
 
 
 class Live:
@@ -88,6 +88,7 @@ class Live:
             self.message.value = ""
             return
         self.pause()
+        self._label_button()
         text = "\n".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", [])])
         words = markup.tag("div", text, role="alert", style="white-space:pre-wrap;line-height:1.4")
         self.message.value = markup.note(words, colour=markup.VERMILION)
@@ -105,8 +106,8 @@ class Live:
 
     def show(self) -> None:
         """Draw now. Only for the main thread."""
+        self._label_button()  # first, so that Pause answers before a slow picture
         self._guarded(self.draw)
-        self._label_button()
 
     def _label_button(self) -> None:
         with self.button.hold_sync():
@@ -129,10 +130,11 @@ class Live:
             while self.running:
                 # Work gets at least half of a frame, however slow the drawing is.
                 self._guarded(partial(self._slice, max(FRAME - drawing, FRAME / 2)))
-                started = perf_counter()
-                self.show()
-                drawing = perf_counter() - started
-                await asyncio.sleep(REST)
+                if self.running:
+                    started = perf_counter()
+                    self.show()
+                    drawing = perf_counter() - started
+                    await asyncio.sleep(REST)
             self.show()
         finally:
             if self._shell:

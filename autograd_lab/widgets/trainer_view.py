@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import ipywidgets as widgets
 
 import autograd_lab as al
+from autograd_lab.core.randomness import rewinding
 from autograd_lab.display import markup
 from autograd_lab.errors import NumericalError
 from autograd_lab.training.chart import history_bundle
@@ -24,7 +25,7 @@ from autograd_lab.widgets.trainer_sliders import Sliders
 if TYPE_CHECKING:
     from autograd_lab.widgets.trainer import Trainer
 
-PANEL_SHARE = 0.08  # of the time, at most, goes to the open tab while training runs
+PANEL_SHARE = 0.05  # of the time, at most, goes to the open tab while training runs
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 DIVERGED = (
     "Training paused at step {:,}, on the last weights that were finite. If the loss was "
@@ -97,7 +98,8 @@ class TrainerView:
             return
         started, index = perf_counter(), self.tabs.selected_index or 0
         try:
-            content = list(self._panels.values())[index]()
+            with rewinding():  # a dropout that is pinned on must not move the training's stream
+                content = list(self._panels.values())[index]()
         except Exception as error:  # a picture that cannot be made is no reason to stop training
             content = markup.note(f"This tab cannot be drawn. {type(error).__name__}: {error}")
         self.tabs.children[index].value = content

@@ -86,7 +86,10 @@ class Notebook:
             f"""async value => {{
                 const request = {{code: "", silent: true, user_expressions: {{value}}}};
                 const kernel = {PANEL}.sessionContext.session.kernel;
-                return (await kernel.requestExecute(request).done).content.user_expressions.value;
+                for (;;) {{  // just after an error, a kernel turns requests away
+                    const reply = (await kernel.requestExecute(request).done).content;
+                    if (reply.status !== "aborted") return reply.user_expressions.value;
+                }}
             }}""",
             f"__import__('json').dumps(({expression})).encode().hex()",
         )

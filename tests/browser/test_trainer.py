@@ -6,20 +6,9 @@ import nbformat
 import pytest
 
 from tests.browser.harness import PANEL, expect
+from tests.training.programs import MAIN_JOB
 
-BUILD = """import autograd_lab as al
-from autograd_lab import nn, optim
-
-al.seed(0)
-data = al.datasets.digits()
-model = nn.Sequential(nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 10))
-x, y = al.input("x", (None, 64)), al.target("y", (None,), dtype=int)
-probabilities = al.softmax(model(x))
-graph = al.Graph(probabilities, loss=al.cross_entropy(probabilities, y))
-program = graph.compile(optim.Adam(model.parameters(), lr=0.01))
-previous = globals().get("trainer")
-trainer = al.Trainer(program, data.train, data.test, batch_size=32)
-trainer"""
+BUILD = f'previous = globals().get("trainer"){MAIN_JOB}trainer'
 WEIGHTS = "[p.value.tolist() for p in model.parameters()]"
 
 
@@ -51,7 +40,7 @@ class Controls:
     def nudge(self, label, key):
         slider = self.output.locator(".widget-hslider", has_text=label)
         before = slider.inner_text()
-        slider.locator(".noUi-handle, .ui-slider-handle").press(key)  # ipywidgets 8, and 7
+        slider.locator(".noUi-handle").press(key)
         expect(slider).not_to_have_text(before, use_inner_text=True)
 
 

@@ -5,6 +5,21 @@ import numpy as np
 import autograd_lab as al
 from autograd_lab import nn, optim
 
+# As source, since a kernel runs it too.
+MAIN_JOB = """
+import autograd_lab as al
+from autograd_lab import nn, optim
+
+al.seed(0)
+data = al.datasets.digits()
+model = nn.Sequential(nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 10))
+x, y = al.input("x", (None, 64)), al.target("y", (None,), dtype=int)
+probabilities = al.softmax(model(x))
+graph = al.Graph(probabilities, loss=al.cross_entropy(probabilities, y))
+program = graph.compile(optim.Adam(model.parameters(), lr=0.01))
+trainer = al.Trainer(program, data.train, data.test, batch_size=32)
+"""
+
 
 def blobs(count=50, features=2, classes=3, seed=0):
     random = np.random.default_rng(seed)

@@ -8,18 +8,12 @@ import pytest
 from nbclient import NotebookClient
 
 import autograd_lab as al
-from autograd_lab import nn, optim
-from tests.training.programs import state_of, stateful_trainer
+from tests.training.programs import MAIN_JOB, state_of, stateful_trainer
 
 
 def test_the_main_job_reaches_96_percent():
-    data = al.datasets.digits()
-    model = nn.Sequential(nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 10))
-    x, y = al.input("x", (None, 64)), al.target("y", (None,), dtype=int)
-    probabilities = al.softmax(model(x))
-    graph = al.Graph(probabilities, loss=al.cross_entropy(probabilities, y))
-    program = graph.compile(optim.Adam(model.parameters(), lr=0.01))
-    history = al.Trainer(program, data.train, data.test, batch_size=32).fit(epochs=20)
+    exec(MAIN_JOB, names := {})
+    data, program, history = names["data"], names["program"], names["trainer"].fit(epochs=20)
     right = program.predict(data.test[0]).argmax(1) == data.test[1]
     assert history["test_accuracy"][-1] == right.mean() >= 0.96
     assert history["test_loss"][-1] == pytest.approx(program.loss(*data.test), rel=1e-5)

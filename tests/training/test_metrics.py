@@ -44,6 +44,12 @@ def test_accuracy_comes_from_the_cross_entropy_and_not_from_the_output(loss, sha
     assert measure(program, *data) == {"loss": pytest.approx(program.loss(*data)), "accuracy": 0.75}
 
 
+def test_a_cross_entropy_on_a_branch_gives_no_accuracy():
+    scores, y = al.input("scores", (None, 3)), al.target("y", (None,), dtype=int)
+    loss = al.cond(scores.max() > 99, lambda: al.softmax_cross_entropy(scores, y), scores.sum)
+    assert measure(al.Graph(loss=loss).compile(), SCORES, LABELS) == {"loss": SCORES.sum()}
+
+
 def test_a_regression_has_no_accuracy():
     assert measure(line()[1], [2, 4], [1, 0]) == {"loss": 2.0}
 

@@ -3,6 +3,7 @@ import asyncio
 import numpy as np
 
 import autograd_lab as al
+from autograd_lab.core.randomness import generator
 from tests.training.programs import blobs, classifier, line, state_of, stateful_trainer
 from tests.widgets.test_live import until
 
@@ -136,3 +137,14 @@ def test_a_frame_does_not_grow_with_the_run():
         trainer.view.draw()
         sizes.append(len(trainer.view.curves.value))
     assert sizes[1] < 1.1 * sizes[0]
+
+
+def test_looking_at_a_model_that_always_drops_out_draws_no_random_number():
+    x, y, w = al.input("x", (None,)), al.target("y", (None,)), al.parameter(1.0)
+    output = al.dropout(w * x, 0.5, training=True)
+    program = al.Graph(output, loss=al.mse_loss(output, y)).compile(al.optim.SGD([w], lr=0.1))
+    stream = generator.bit_generator.state
+    view = al.Trainer(program, (np.arange(9), np.arange(9))).view
+    view.draw()
+    assert "fitted curve" in view.tabs.children[0].value
+    assert generator.bit_generator.state == stream

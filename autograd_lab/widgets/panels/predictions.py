@@ -15,7 +15,7 @@ from autograd_lab.display import markup
 from autograd_lab.display.markup import Html
 from autograd_lab.training import Loop
 from autograd_lab.training.chart import COLOURS, Line, chart
-from autograd_lab.training.metrics import operands, watching
+from autograd_lab.training.metrics import always_computed, operands, watching
 from autograd_lab.training.samples import Feeds
 from autograd_lab.widgets.panels import pictures
 from autograd_lab.widgets.panels.examples import class_colour, confusion, gallery, reconstructions
@@ -43,7 +43,7 @@ class Predictions:
         graph, program = self.loop.program.graph, self.loop.program
         if node := self.loop.evaluator.cross_entropy:
             return operands(node)
-        errors = [graph.nodes[id] for id in graph.nodes_of_type("mse_loss")]
+        errors = [node for node in always_computed(graph) if node.op == "mse_loss"]
         if len(errors) == 1 and (id := errors[0].inputs[1]) is not None:
             is_fed = graph.nodes[graph.tensors[id].node].op in ("input", "target")
             if is_fed or not graph.outputs:

@@ -29,7 +29,9 @@ def weights(loop: Loop) -> Html:
         room = (480, 240) if np.isnan(sheet).any() else (320, 160)  # tiles must not be thinned
         picture = heat_map(sheet, float(np.abs(array).max()), *room)
         cards.append(
-            pictures.titled(f"{name_of(node)} {array.shape}", pictures.histogram(array), picture)
+            pictures.titled(
+                f"{name_of(node)} {array.shape}", markup.stack(pictures.histogram(array), picture)
+            )
         )
     more = f" The first {SHOWN} of {len(nodes)} parameters are shown." * (len(nodes) > SHOWN)
     key = markup.muted("Red is positive and blue is negative." + more)
