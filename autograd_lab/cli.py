@@ -33,20 +33,24 @@ def start(options: argparse.Namespace) -> None:
 
 def course(options: argparse.Namespace) -> None:
     sources, folder = files.find_sources(), _folder(options.folder)
-    names = _load("autograd_lab.course.teaching", extra="teach").create_course(sources, folder)
+    names = _teaching().create_course(sources, folder)
     print(f"{folder} is an nbgrader course with these assignments:", *names, sep="\n  ")
     print("Hand out release/. Keep the rest private: it holds the solutions and hidden tests.")
 
 
 def assignments(options: argparse.Namespace) -> None:
     sources = files.find_sources()
-    teaching = _load("autograd_lab.course.teaching", extra="teach")
-    written = teaching.write_student_versions(sources, options.overwrite)
+    written = _teaching().write_student_versions(sources, options.overwrite)
     print("\n".join(f"Wrote {path}" for path in written) or "The student versions are up to date.")
 
 
 def _folder(name: str) -> Path:
     return Path(name).expanduser().resolve()
+
+
+def _teaching() -> Any:
+    _load("nbgrader", extra="teach")
+    return _load("autograd_lab.course.teaching", extra="teach")
 
 
 def _load(module: str, extra: str) -> Any:

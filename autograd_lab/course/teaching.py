@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import shutil
 import subprocess
 import sys
@@ -9,7 +10,6 @@ import tempfile
 from pathlib import Path
 
 import nbformat
-from nbgrader import preprocessors  # type: ignore[import-untyped, import-not-found, unused-ignore]
 
 from autograd_lab.course.files import CourseError
 
@@ -25,22 +25,23 @@ c.Execute.timeout = 120
 
 # What `nbgrader generate_assignment` does to a notebook, less the steps that need a gradebook.
 RELEASE_STEPS = (
-    preprocessors.LockCells,
-    preprocessors.ClearSolutions,
-    preprocessors.ClearOutput,
-    preprocessors.ClearHiddenTests,
-    preprocessors.ClearMarkScheme,
-    preprocessors.ComputeChecksums,
-    preprocessors.CheckCellMetadata,
+    "LockCells",
+    "ClearSolutions",
+    "ClearOutput",
+    "ClearHiddenTests",
+    "ClearMarkScheme",
+    "ComputeChecksums",
+    "CheckCellMetadata",
 )
 
 
 def student_version(source: Path) -> str:
     """The text of an assignment with its solutions and hidden tests taken out."""
+    preprocessors = importlib.import_module("nbgrader.preprocessors")  # only `teach` installs it
     try:
         notebook = nbformat.read(source, as_version=4)  # type: ignore[no-untyped-call]
         for step in RELEASE_STEPS:
-            notebook, _ = step().preprocess(notebook, {})
+            notebook, _ = getattr(preprocessors, step)().preprocess(notebook, {})
     except (RuntimeError, ValueError, nbformat.ValidationError) as error:
         raise CourseError(f"{source} is not a valid assignment: {error}") from error
     return f"{nbformat.writes(notebook)}\n"  # type: ignore[no-untyped-call]

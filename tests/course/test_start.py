@@ -111,6 +111,13 @@ def test_a_course_needs_a_clone():
     assert not Path("spring").exists()
 
 
+def test_a_course_without_nbgrader_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "nbgrader", None)
+    monkeypatch.chdir("package")
+    with pytest.raises(SystemExit, match=r"needs nbgrader.*\[teach\]"):
+        cli.main(["course", "spring"])
+
+
 def test_the_sources_are_found_from_anywhere_in_a_clone(monkeypatch):
     sources = Path("package/notebooks/assignments/source").resolve()
     monkeypatch.chdir("package/notebooks/images")
