@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import functools
 import io
+from collections import defaultdict
 
 import numpy as np
 from matplotlib.image import imsave
@@ -19,6 +20,7 @@ from autograd_lab.widgets.playground.settings import FEATURES, MOST_UNITS
 TILE, PITCH, LEFT, TOP = 36, 45, 44, 48  # a neuron, the distance between two, and the margins
 WIDTH, HEIGHT = 500, TOP + MOST_UNITS * PITCH + 10
 POSITIVE, NEGATIVE = "#1F8AD0", "#F09A1A"  # a blue and an orange that suit both themes
+NARROW = 45  # in a gap this small, curves would bunch up, so edges are straight
 THINNING = 3  # a neuron shows every third point of the grid
 
 
@@ -96,17 +98,21 @@ def network(
 def _edges(
     shares: Array, starts: list[tuple[int, int]], ends: list[tuple[int, int]], lit: int | None
 ) -> Html:
-    paths = []  # there are hundreds in each frame, and they hold only numbers
-    for unit, ((right, end), row) in enumerate(zip(ends, shares.tolist())):
+    # Edges that look alike share a path: a browser cannot rebuild hundreds of them in each frame.
+    paths: dict[tuple[str, float, float], list[str]] = defaultdict(list)
+    widths = np.rint(24 * np.abs(shares).clip(max=1.3)) / 4 + 0.25
+    gap = ends[0][0] - starts[0][0] - TILE
+    for unit, (_, end) in enumerate(ends):
         opacity = 0.7 if lit is None else 1 if unit == lit else 0.25
-        for (left, start), share in zip(starts, row):
-            middle, y = (left + TILE + right) // 2, end + TILE // 2
-            curve = f"M{left + TILE} {start + TILE // 2}C{middle} {start + TILE // 2} {middle} {y}"
-            paths.append(
-                f'<path d="{curve} {right} {y}" stroke="{POSITIVE if share > 0 else NEGATIVE}" '
-                f'stroke-width="{0.2 + 6 * min(abs(share), 1.3):.1f}" stroke-opacity="{opacity}"/>'
-            )
-    return tag("g", Html("".join(paths)), fill="none")
+        for (left, start), share, width in zip(starts, shares[unit], widths[unit].tolist()):
+            bend = f"c{gap // 2} 0 {gap // 2} {end - start} " if gap > NARROW else "l"
+            path = f"M{left + TILE} {start + TILE // 2}{bend}{gap} {end - start}"
+            paths[POSITIVE if share > 0 else NEGATIVE, width, opacity].append(path)
+    strokes = (
+        f'<path d="{"".join(d)}" stroke="{ink}" stroke-width="{width}" stroke-opacity="{alpha}"/>'
+        for (ink, width, alpha), d in paths.items()
+    )
+    return tag("g", Html("".join(strokes)), fill="none")
 
 
 def _column(units: Array, x: int, y: int) -> Html:
