@@ -7,7 +7,8 @@ import numpy as np
 
 import autograd_lab as al
 from autograd_lab import nn, optim
-from autograd_lab.ops.sparse import Pattern, SparseLinear
+from autograd_lab.ops.sparse import SparseLinear
+from autograd_lab.ops.sparsity import Pattern
 
 WIDTH = 4
 

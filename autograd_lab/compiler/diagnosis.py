@@ -16,7 +16,7 @@ from autograd_lab.core.tensor import Tensor
 from autograd_lab.graph.tables import LOSS
 
 if TYPE_CHECKING:
-    from autograd_lab.compiler.schedule import Step, Value
+    from autograd_lab.compiler.records import Step, Value
     from autograd_lab.compiler.trace import Trace
 
 OVERFLOW = (

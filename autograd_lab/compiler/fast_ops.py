@@ -1,8 +1,9 @@
-"""Ops that only passes make. The backward pass exists by then, so they need no gradient rules."""
+"""Ops that only passes make. The backward pass exists by then, so they need no gradient rules.
+
+Each is made for one shape and dtype, and keeps the constants that its kernel needs.
+"""
 
 from __future__ import annotations
-
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,12 +11,12 @@ from autograd_lab.core.arrays import Array, DType
 from autograd_lab.core.dims import Shape
 from autograd_lab.core.op import Op
 from autograd_lab.core.tensor import Tensor
+from autograd_lab.ops.activations import Relu
 from autograd_lab.ops.creation import OneHot, checked_labels
+from autograd_lab.ops.elementwise import Binary
 from autograd_lab.ops.linear_algebra import MatMul
 from autograd_lab.ops.losses import SoftmaxCrossEntropy
 from autograd_lab.ops.probabilities import Softmax
-from autograd_lab.ops.selection import Sign
-from autograd_lab.ops.shapes import View
 
 
 class Pack(Op):
@@ -40,81 +41,100 @@ class Dot(MatMul):
     kernel = staticmethod(np.ndarray.dot)  # type: ignore[assignment]
 
 
-@dataclass(eq=False, repr=False)
-class Bits(View):
-    """The same memory, read as another dtype of the same width."""
+class Tiled(Op):
+    """A ufunc that has to broadcast starts more slowly than a copy and one that does not."""
 
-    dtype: str
-    name, latex = "bits", "#1"
+    operands = ("a", "b")
 
-    def infer_dtype(self, x: Tensor) -> DType:
-        return np.dtype(self.dtype)
+    def __init__(self, op: Binary, smaller: int) -> None:
+        self._op, self._ufunc = op, op.kernel
+        self._smaller = smaller
 
-    def view(self, x: Array) -> Array:
-        return x.view(self.dtype)
+    kernel = property(lambda self: self._tile_b if self._smaller else self._tile_a)  # type: ignore[assignment]
+    name = property(lambda self: self._op.name)  # type: ignore[assignment]
+    latex = property(lambda self: self._op.latex)  # type: ignore[assignment]
+    precedence = property(lambda self: self._op.precedence)  # type: ignore[assignment]
+
+    def _tile_a(self, a: Array, b: Array, out: Array) -> None:
+        out[...] = a
+        self._ufunc(out, b, out)
+
+    def _tile_b(self, a: Array, b: Array, out: Array) -> None:
+        out[...] = b
+        self._ufunc(a, out, out)
 
 
-class IsNonzero(Sign):
-    """1 or 0, from unsigned integers."""
+class WholeRelu(Binary):
+    """`maximum` against an array of zeros, for which it is vectorised, unlike for a scalar 0."""
 
-    name, latex, least_kind = "is_nonzero", r"[#1 \ne 0]", None
+    name, latex = "relu", Relu.latex
+    kernel = np.maximum
 
 
-class IdentityRows(Op):
+class ReluBackward(Op):
+    """The gradient where ReLU's output is positive, with no detour through booleans."""
+
+    name, latex, precedence = "relu_backward", r"#1 \odot [#2 > 0]", 2
+    operands = ("grad", "output")
+
+    def __init__(self, dtype: DType) -> None:
+        self._bits = np.dtype(f"u{dtype.itemsize}")
+
+    def kernel(self, grad: Array, output: Array, out: Array) -> None:
+        # Read as integers, the output's sign is 0 or 1, and 0 times anything is exactly 0.
+        bits = self._bits
+        result = np.sign(output.view(bits), out.view(bits))
+        np.multiply(grad.view(bits), result, result)
+
+
+class IdentityRows(OneHot):
     """One-hot rows, looked up in an identity matrix."""
 
-    name, latex, operands, least_kind = "one_hot_rows", OneHot.latex, ("labels", "identity"), None
+    name = "one_hot"
 
-    def infer_shape(self, labels: Tensor, identity: Tensor) -> Shape:
-        return labels.shape + identity.shape[1:]
+    def __init__(self, num_classes: int, dtype: DType) -> None:
+        super().__init__(num_classes, dtype.name)
+        self._identity = np.eye(num_classes, dtype=dtype)
 
-    def infer_dtype(self, labels: Tensor, identity: Tensor) -> DType:
-        return identity.dtype
-
-    def kernel(self, labels: Array, identity: Array, out: Array) -> None:
-        identity.take(checked_labels(labels, len(identity)), 0, out, "clip")
-
-    def flops(self, output: Tensor, labels: Tensor, identity: Tensor) -> int:
-        return 0
+    def kernel(self, labels: Array, out: Array) -> None:
+        self._identity.take(checked_labels(labels, self.num_classes), 0, out, "clip")
 
 
-class RowSoftmax(Op):
-    """Softmax over rows. Finding each row's maximum is slow, so it is done only when needed."""
+class RowSoftmax(Softmax):
+    """Softmax over a matrix's rows. Their maxima are slow to find, so that waits until needed."""
 
-    name, latex, operands = "row_softmax", Softmax.latex, ("x", "ones")
+    name, in_place = "softmax", False
 
-    def infer_shape(self, x: Tensor, ones: Tensor) -> Shape:
-        return x.shape
+    def __init__(self, classes: int, dtype: DType, repeat_sums: bool) -> None:
+        super().__init__()
+        # With a square of ones, each row's sum comes out already repeated along the row.
+        self._ones = np.ones((classes, classes if repeat_sums else 1), dtype)
 
-    def kernel(self, x: Array, ones: Array, out: Array) -> None:
-        sums = np.exp(x, out).dot(ones)
+    def kernel(self, x: Array, out: Array) -> None:
+        sums = np.exp(x, out).dot(self._ones)
         if sums.item(sums.argmin()) > 1e-15 and sums.item(sums.argmax()) < 1e30:
             np.divide(out, sums, out)
         else:
-            Softmax().kernel(x, out=out)
-
-    def flops(self, output: Tensor, x: Tensor, ones: Tensor) -> int:
-        return int(3 * x.size)
+            super().kernel(x, out)
 
 
-@dataclass(eq=False, repr=False)
-class PickedLoss(Op):
-    """The cross-entropy, from each row's probability for its label, unless one is too small."""
+class SharedSoftmaxLoss(Op):
+    """The fused loss, read off the softmax that the backward pass needs anyway."""
 
-    reduction: str
-    name, latex = "label_loss", r"\operatorname{CE}(#1)"
-    operands, least_kind = ("picked", "weights", "logits", "labels"), None
+    name, latex = "softmax_cross_entropy", r"\operatorname{CE}(#1, #2)"
+    operands, least_kind = ("probabilities", "one_hot", "logits"), None
+
+    def __init__(self, reduction: str, logits: Tensor) -> None:
+        rows, classes = logits.shape
+        self.reduction, self._ones = reduction, np.ones(classes, logits.dtype)
+        self._weights = np.full(rows, -1 / rows if reduction == "mean" else -1, logits.dtype)
 
     def infer_shape(self, *_: Tensor) -> Shape:
         return ()
 
-    def kernel(
-        self, picked: Array, weights: Array, logits: Array, labels: Array, out: Array
-    ) -> None:
+    def kernel(self, p: Array, one_hot: Array, logits: Array, out: Array) -> None:
+        picked = np.multiply(p, one_hot).dot(self._ones)
         if picked.item(picked.argmin()) > 1e-20:
-            np.log(picked).dot(weights, out)
-        else:
-            SoftmaxCrossEntropy(self.reduction).kernel(logits, labels, out=out)
-
-    def flops(self, output: Tensor, picked: Tensor, *_: Tensor) -> int:
-        return int(3 * picked.size)
+            np.log(picked, picked).dot(self._weights, out)
+        else:  # a probability has lost its digits, so go back to the logits
+            SoftmaxCrossEntropy(self.reduction).kernel(logits, one_hot, out=out)

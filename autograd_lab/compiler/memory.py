@@ -8,7 +8,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from autograd_lab.compiler.computation import Computation, Stored
-from autograd_lab.compiler.fast_ops import Bits, Pack
+from autograd_lab.compiler.fast_ops import Pack
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError
 from autograd_lab.ops.shapes import Identity, Reshape
@@ -27,7 +27,7 @@ def check_size(needed: int) -> None:
 
 def whole_source(x: Tensor) -> Tensor:
     """The tensor that x shows whole and in order, looking through reshapes."""
-    while isinstance(x.op, (Reshape, Identity, Bits)):
+    while isinstance(x.op, (Reshape, Identity)):
         x = x.inputs[0]
     return x
 
@@ -67,9 +67,7 @@ def plan_memory(computation: Computation, reuse: bool, kept: Collection[Tensor])
     for node in computation.order:
         is_view = node.op is not None and node.op.is_view
         owner[node] = owner[node.inputs[0]] if is_view else parts.get(node, (node,))[0]
-        whole[node] = (
-            whole[node.inputs[0]] if isinstance(node.op, (Reshape, Identity, Bits)) else node
-        )
+        whole[node] = whole[node.inputs[0]] if isinstance(node.op, (Reshape, Identity)) else node
 
     for position, node in enumerate(steps):
         # A step also reads the predicates that guard it, and a merge those of its inputs.

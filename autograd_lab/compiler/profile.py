@@ -16,7 +16,7 @@ from autograd_lab.core.randomness import rewinding
 from autograd_lab.core.showable import Showable
 
 if TYPE_CHECKING:
-    from autograd_lab.compiler.schedule import Step
+    from autograd_lab.compiler.records import Step
     from autograd_lab.compiler.trace import Trace
 
 SLOWEST_SHOWN = 10  # in the plain-text form

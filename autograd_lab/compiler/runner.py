@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import contextvars
+import operator
 import traceback
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from autograd_lab.compiler.codegen import FILE_NAME
 from autograd_lab.compiler.computation import Stored
 from autograd_lab.compiler.schedule import Schedule
-from autograd_lab.compiler.store import Store, aligned_bytes
+from autograd_lab.compiler.store import Store, aligned_bytes, lying
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.leaves import changes
 from autograd_lab.errors import GraphError, LabelError, ShapeError
@@ -20,6 +21,11 @@ from autograd_lab.ops.modes import DropoutMask
 
 if TYPE_CHECKING:
     from autograd_lab.optim import Optimizer
+
+
+class Binding(NamedTuple):
+    arrays: Sequence[Any]  # of the variables that the schedule only reads
+    runs: list[Callable[..., Any]]  # one for each copy of the store
 
 
 class Runner:
@@ -32,7 +38,7 @@ class Runner:
         self.quiet = contextvars.Context()
         self.quiet.run(np.seterr, all="ignore")
         self.bound_at = -1
-        self.bound: dict[Stored, Array | None] = {}
+        self.bindings: list[Binding] = []  # the newest first
         self.runs: list[Callable[..., Any]] = []
 
         computation, names = schedule.computation, schedule.names
@@ -80,25 +86,31 @@ class Runner:
         for node, (target, _) in schedule.layout.places.items():
             if isinstance(target, Stored):
                 memory = store.memory(1 - copy, target.variables[0], target.shape)
-                arrays[schedule.names[node]] = memory.reshape(node.shape).view(node.dtype)
+                arrays[schedule.names[node]] = memory.reshape(node.shape)
         return arrays
 
     def bind(self) -> None:
         """Catch up with variables that have changed since the last run."""
         self.store.adopt()
-        self.bound_at = changes.latest
-        arrays = {x: x.variables[0].array for x in self.unchanging}
-        if self.runs and all(array is self.bound[x] for x, array in arrays.items()):
-            return
-        self.runs = []
-        named = {
-            self.schedule.names[x]: np.asarray(array, order="C") for x, array in arrays.items()
-        }
-        for namespace in self.namespaces:
-            namespace.update(named)
+        now, packs = changes.latest, self.schedule.packed_once
+        # Weights that another call trains are read where they lie, in either of its two copies.
+        # Packed ones are not: there, only a new array shows that the numbers are new.
+        variables = [x.variables[0] for x in self.unchanging]
+        arrays = [v.array if packs else lying(v) for v in variables]
+        known = (b for b in self.bindings if all(map(operator.is_, b.arrays, arrays)))
+        binding = next(known, None) or self._load(arrays)
+        older = [] if packs else [b for b in self.bindings if b is not binding][:1]
+        self.bindings, self.runs, self.bound_at = [binding, *older], binding.runs, now
+
+    def _load(self, arrays: Sequence[Any]) -> Binding:
+        """Run the source's top level over these arrays: it makes the views and defines `run`."""
+        names = (self.schedule.names[x] for x in self.unchanging)
+        named = {name: np.asarray(array, order="C") for name, array in zip(names, arrays)}
+        namespaces = [namespace | named for namespace in self.namespaces]
+        for namespace in namespaces:
             self.quiet.run(exec, self.bytecode, namespace)
         # Popped, so that no cycle keeps the buffers alive once this runner is dropped.
-        self.bound, self.runs = arrays, [namespace.pop("run") for namespace in self.namespaces]
+        return Binding(arrays, [namespace.pop("run") for namespace in namespaces])
 
     def run(self, feeds: Sequence[Array]) -> Any:
         """Run the steps. The results are views of the buffers, and nothing is committed yet."""

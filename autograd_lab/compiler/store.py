@@ -5,6 +5,7 @@ There are two copies. A step reads one and writes the other, and only then do th
 
 from __future__ import annotations
 
+import math
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
@@ -38,13 +39,14 @@ class Store:
             {dtype: aligned_bytes(n * dtype.itemsize).view(dtype) for dtype, n in lengths.items()}
             for _ in range(2)
         ]
+        self.views = {v: [self.memory(copy, v, v.shape) for copy in range(2)] for v in variables}
         self.counted_from: dict[Variable, int] = {}  # a counter is this plus the commits
         self.read_at: dict[Variable, int] = {}
 
     def memory(self, copy: int, first: Variable, shape: tuple[int, ...]) -> Array:
         """The memory of a variable, or of a run of them that starts with `first`."""
         start = self.offsets[first]
-        return self.copies[copy][first.dtype][start : start + int(np.prod(shape))].reshape(shape)
+        return self.copies[copy][first.dtype][start : start + math.prod(shape)].reshape(shape)
 
     def adopt(self) -> None:
         """Take in every variable that was set by hand, or trained elsewhere, since last time."""
@@ -53,7 +55,7 @@ class Store:
                 continue
             array = variable.value
             if variable in self.offsets:
-                self.memory(self.commits & 1, variable, variable.shape)[...] = array
+                self.views[variable][self.commits % 2][...] = array
             else:
                 self.counted_from[variable] = int(array) - self.commits
             variable.replace(array)
@@ -64,7 +66,7 @@ class Store:
         with LOCK:
             if variable.home is self and self.read_at[variable] != self.commits:
                 if variable in self.offsets:
-                    variable._array = self.memory(self.commits & 1, variable, variable.shape).copy()
+                    variable._array = self.views[variable][self.commits % 2].copy()
                 else:
                     variable._array = np.array(self.counted_from[variable] + self.commits)
                 self.read_at[variable] = self.commits
@@ -75,3 +77,11 @@ class Store:
         with LOCK:  # not in the middle of another thread's step
             variable._array, variable.home = array, None
             changes.note()
+
+
+def lying(variable: Variable) -> Array | None:
+    """A variable's numbers, not copied. They hold only until the next change of any variable."""
+    home = variable.home
+    if isinstance(home, Store) and variable in home.views:
+        return home.views[variable][home.commits % 2]
+    return variable.array

@@ -14,7 +14,8 @@ from autograd_lab.compiler.computation import Computation, Stored
 from autograd_lab.compiler.diagnosis import Finding, first_nonfinite
 from autograd_lab.compiler.memory import check_size, nbytes
 from autograd_lab.compiler.profile import Profile, profile
-from autograd_lab.compiler.schedule import Schedule, Step, Value
+from autograd_lab.compiler.records import Step, Value
+from autograd_lab.compiler.schedule import Schedule
 from autograd_lab.core.arrays import Array, read_only
 from autograd_lab.core.backprop import Term, topological_order
 from autograd_lab.core.context import Setting

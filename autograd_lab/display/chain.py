@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from autograd_lab.compiler.schedule import ChainTerm, Step, Value
+from autograd_lab.compiler.records import ChainTerm, Step, Value
 from autograd_lab.compiler.trace import Trace
 from autograd_lab.core.backprop import topological_order
 from autograd_lab.core.tensor import Tensor

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import graphviz
 import numpy as np
 
-from autograd_lab.compiler.schedule import Value
+from autograd_lab.compiler.records import Value
 from autograd_lab.compiler.trace import Trace
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.leaves import Literal

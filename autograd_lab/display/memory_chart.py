@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from autograd_lab.compiler.schedule import Lifetime, MemoryPlan
+from autograd_lab.compiler.records import Lifetime, MemoryPlan
 from autograd_lab.core.arrays import Array
 from autograd_lab.display import dot, markup
 from autograd_lab.display.canvas import Canvas, Place

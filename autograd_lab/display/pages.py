@@ -7,7 +7,8 @@ from typing import Any
 from autograd_lab.compiler.diagnosis import Finding
 from autograd_lab.compiler.profile import Profile
 from autograd_lab.compiler.program import Program
-from autograd_lab.compiler.schedule import MemoryPlan, Passes, Schedule, Source
+from autograd_lab.compiler.records import MemoryPlan, Passes, Source
+from autograd_lab.compiler.schedule import Schedule
 from autograd_lab.compiler.trace import Trace
 from autograd_lab.core.op import Op
 from autograd_lab.core.tensor import Tensor

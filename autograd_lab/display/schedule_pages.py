@@ -9,7 +9,8 @@ from pygments.token import Token
 
 from autograd_lab.compiler.profile import Profile
 from autograd_lab.compiler.program import Program
-from autograd_lab.compiler.schedule import Passes, Schedule, Step
+from autograd_lab.compiler.records import Passes, Step
+from autograd_lab.compiler.schedule import Schedule
 from autograd_lab.compiler.trace import Trace
 from autograd_lab.display import markup
 from autograd_lab.display.dot import shape_text

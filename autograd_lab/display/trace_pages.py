@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 
 from autograd_lab.compiler.diagnosis import Finding
-from autograd_lab.compiler.schedule import ChainTerm, Step, Value
+from autograd_lab.compiler.records import ChainTerm, Step, Value
 from autograd_lab.compiler.trace import Trace
 from autograd_lab.display import chain, latex, markup
 from autograd_lab.display.arrays import brief_html

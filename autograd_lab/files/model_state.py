@@ -14,7 +14,8 @@ from autograd_lab.core.leaves import Literal, Variable
 from autograd_lab.errors import ShapeError
 from autograd_lab.graph.graph import Graph
 from autograd_lab.nn.module import Module, match_state
-from autograd_lab.ops.sparse import Pattern, SparseLinear
+from autograd_lab.ops.sparse import SparseLinear
+from autograd_lab.ops.sparsity import Pattern
 
 
 class ModelState:

@@ -15,6 +15,7 @@ from autograd_lab.errors import GraphError
 from autograd_lab.nn.layers import Linear
 from autograd_lab.nn.module import Module, like
 from autograd_lab.ops import sparse
+from autograd_lab.ops.sparsity import split_weight
 
 
 class SparseLinear(Module):
@@ -33,7 +34,7 @@ class SparseLinear(Module):
         output_min: float = -math.inf,
         output_max: float = math.inf,
     ) -> None:
-        self.pattern, values = sparse.split_weight(
+        self.pattern, values = split_weight(
             weight.detach() if isinstance(weight, Tensor) else weight
         )
         if values.dtype.kind != "f" or isinstance(weight, (list, tuple)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from autograd_lab.compiler.schedule import Step, Value
+from autograd_lab.compiler.records import Step, Value
 from autograd_lab.compiler.trace import Trace
 from autograd_lab.display import circuit, dot, figures, markup
 from autograd_lab.display.circuit import gate_id, wire_id

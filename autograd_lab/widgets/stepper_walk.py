@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from autograd_lab.compiler.schedule import ChainTerm, Step, Value
+from autograd_lab.compiler.records import ChainTerm, Step, Value
 from autograd_lab.compiler.trace import Trace
 from autograd_lab.core.arrays import Array
 from autograd_lab.display import chain, latex, markup

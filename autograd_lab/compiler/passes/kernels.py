@@ -7,24 +7,18 @@ import math
 import numpy as np
 
 import autograd_lab as al
+from autograd_lab.compiler import fast_ops
 from autograd_lab.compiler.computation import Computation, Uses, rewrite
-from autograd_lab.compiler.fast_ops import (
-    Bits,
-    Dot,
-    IdentityRows,
-    IsNonzero,
-    PickedLoss,
-    RowSoftmax,
-)
+from autograd_lab.compiler.fast_ops import Dot
 from autograd_lab.compiler.passes.algebra import number, reshaped
 from autograd_lab.core.arrays import DType
 from autograd_lab.core.dims import normalize_axes
 from autograd_lab.core.leaves import Literal
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ops.activations import Relu
+from autograd_lab.ops.arithmetic import Add, Divide, Multiply, Subtract
 from autograd_lab.ops.comparisons import Greater
-from autograd_lab.ops.creation import Copy, OneHot
-from autograd_lab.ops.elementwise import Binary
+from autograd_lab.ops.creation import OneHot
 from autograd_lab.ops.linear_algebra import AddBias, MatMul
 from autograd_lab.ops.losses import SoftmaxCrossEntropy
 from autograd_lab.ops.normalization import Standardize
@@ -70,11 +64,9 @@ def spell_out(computation: Computation) -> Computation:
             case SoftmaxCrossEntropy() as op, (logits, labels) if labels.ndim < logits.ndim:
                 if _blas(logits) and op.reduction != "none" and _is_last(op.axis, logits):
                     # The backward pass needs this softmax and these one-hot rows too.
-                    both = al.softmax(logits, op.axis) * op.target_rows(logits, labels)
-                    picked = reshaped(both.sum(-1), (labels.size,))
-                    weight = -1 / labels.size if op.reduction == "mean" else -1
-                    weights = _filled(picked.shape, weight, picked.dtype)
-                    return PickedLoss(op.reduction)(picked, weights, logits, labels)
+                    p, rows = al.softmax(logits, op.axis), op.target_rows(logits, labels)
+                    loss = fast_ops.SharedSoftmaxLoss(op.reduction, _rows(logits))
+                    return loss(_rows(p), _rows(rows), _rows(logits))
         return None
 
     reason = "Written in simpler ops, they can share work with the steps around them."
@@ -92,7 +84,7 @@ def _sum_by_product(node: Tensor, op: Sum | Mean, x: Tensor) -> Tensor | None:
     if (
         not _blas(x)
         or not 1 < count <= LONGEST_SUM
-        or (x.op and x.op.is_view and x.op.name not in ("reshape", "bits"))
+        or (x.op and x.op.is_view and x.op.name != "reshape")
     ):
         return None
     exact = isinstance(op, Mean) and math.log2(count).is_integer()  # then 1/count does not round
@@ -108,21 +100,7 @@ def _sum_by_product(node: Tensor, op: Sum | Mean, x: Tensor) -> Tensor | None:
     return reshaped(total if exact or isinstance(op, Sum) else total / count, node.shape)
 
 
-def _mask_by_product(x: Tensor, keep: Tensor) -> Tensor:
-    """ReLU's gradient, with no detour through booleans."""
-    unsigned = Bits(f"u{x.dtype.itemsize}")
-    return Bits(x.dtype.name)(unsigned(x) * IsNonzero()(unsigned(keep)))
-
-
-def _tiled(x: Tensor, shape: tuple[int, ...]) -> Tensor:
-    if x.shape == shape or not x.shape:
-        return x
-    return reshaped(x, ()) if x.size == 1 else Copy()(x.broadcast_to(shape))
-
-
 def choose_kernels(computation: Computation) -> Computation:
-    relus: set[Tensor] = set()
-
     def rule(node: Tensor, uses: Uses) -> Tensor | None:
         if not _blas(node):
             return None
@@ -131,25 +109,21 @@ def choose_kernels(computation: Computation) -> Computation:
                 return reshaped(_product(_rows(a) if a.ndim > 2 else a, b), node.shape)
             case Sum() | Mean() as op, (x,):
                 return _sum_by_product(node, op, x)
-            case Relu(), (x,):  # `maximum` is vectorised only for two whole arrays
-                relus.add(result := al.maximum(x, _filled(x.shape, 0, x.dtype)))
-                return result
-            case Mask(), (x, Tensor(op=Greater(), inputs=(relu, zero))) if relu in relus:
-                if number(zero) == 0 and (x.shape, x.dtype) == (relu.shape, relu.dtype):
-                    return _mask_by_product(x, relu)
+            case Relu(), (x,):
+                return fast_ops.WholeRelu()(x, _filled(x.shape, 0, x.dtype))
+            case Mask(), (x, Tensor(op=Greater(), inputs=(relu, zero))) if number(zero) == 0:
+                is_relu = isinstance(relu.op, fast_ops.WholeRelu)
+                if is_relu and (x.shape, x.dtype) == (relu.shape, relu.dtype):
+                    return fast_ops.ReluBackward(x.dtype)(x, relu)
             case Softmax() as op, (x,) if type(op) is Softmax and _is_last(op.axis, x):
-                classes = x.shape[-1]
-                # With a square of ones, each row's sum comes out already repeated along the row.
-                width = classes if classes <= FEW_CLASSES and x.size <= SMALL else 1
-                return reshaped(
-                    RowSoftmax()(_rows(x), _filled((classes, width), 1, x.dtype)), x.shape
-                )
+                repeat_sums = x.shape[-1] <= FEW_CLASSES and x.size <= SMALL
+                softmax = fast_ops.RowSoftmax(x.shape[-1], x.dtype, repeat_sums)
+                return reshaped(softmax(_rows(x)), x.shape)
             case OneHot(), (labels,) if node.shape[-1] <= FEW_CLASSES:
-                return IdentityRows()(labels, Literal(np.eye(node.shape[-1], dtype=node.dtype)))
-            case Binary() as op, (a, b) if node.size <= SMALL and node.shape in (a.shape, b.shape):
-                if a.shape != b.shape and a.shape and b.shape and node.size > 1:
-                    # A ufunc that has to broadcast starts more slowly than a copy and a plain one.
-                    return op(_tiled(a, node.shape), _tiled(b, node.shape))
+                return fast_ops.IdentityRows(node.shape[-1], node.dtype)(labels)
+            case Add() | Subtract() | Multiply() | Divide() as op, (a, b) if a.shape != b.shape:
+                if a.shape and b.shape and node.size <= SMALL and node.shape in (a.shape, b.shape):
+                    return fast_ops.Tiled(op, smaller=int(a.shape == node.shape))(a, b)
         return None
 
     reason = "Sums become products with ones, and other ops take the form that NumPy runs fastest."

@@ -1,0 +1,105 @@
+"""The records that a schedule is made of."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from autograd_lab.compiler.computation import PassRecord
+from autograd_lab.core.arrays import DType
+from autograd_lab.core.context import Line
+from autograd_lab.core.op import Op
+from autograd_lab.core.showable import Showable
+from autograd_lab.core.tensor import Tensor
+
+if TYPE_CHECKING:
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """An array that steps read or write."""
+
+    name: str  # in the generated source
+    label: str | None  # the user's own name for it
+    shape: tuple[int, ...]
+    dtype: DType
+    # A source is an input, target, parameter, constant, state or coefficient. A computed value
+    # may be the loss or an output.
+    role: str | None
+    gradient_of: Value | None = field(repr=False)
+    saved: bool = field(repr=False)  # a forward value that a backward step reads
+    tensor: Tensor = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    number: int  # from 1
+    phase: str  # "forward", "backward" or "update"
+    op: str
+    inputs: tuple[Value, ...]
+    output: Value
+    guard: tuple[tuple[Value, bool], ...]  # it runs only if each predicate has this value
+    flops: int
+    buffer: str | None  # where it writes, or None for a view
+    in_place: bool
+    origin: int | None  # for a backward step, the number of its forward step, if that is left
+    node: int | None  # the id of the graph's node that it computes or differentiates
+    module: str
+    code: str  # its line of the generated source
+    operation: Op
+
+    @property
+    def line(self) -> Line | None:
+        """The user's line that it came from."""
+        return self.output.tensor.site.line
+
+    def __repr__(self) -> str:
+        call = f"{self.op}({', '.join(value.name for value in self.inputs)})"
+        return f"{self.number:>3} {self.phase:<8} {self.output.name} = {call}  {self.output.shape}"
+
+
+class ChainTerm(NamedTuple):
+    """One use of the chain rule: what a forward step passed back to one of its inputs."""
+
+    step: Step
+    position: int
+    upstream: Value  # the gradient of the step's output
+    term: Value
+    total: Value  # the input's gradient so far, which at a fork is a running sum
+
+
+class Lifetime(NamedTuple):
+    value: Value
+    buffer: int
+    first: int  # step numbers. `last` is past the end for a result.
+    last: int
+    nbytes: int
+
+
+@dataclass(frozen=True, repr=False)
+class MemoryPlan(Showable):
+    """Which value lives in which buffer, and for how long. Variables and feeds are not counted."""
+
+    buffer_sizes: tuple[int, ...]
+    lifetimes: tuple[Lifetime, ...]
+
+    @property
+    def peak_bytes(self) -> int:
+        return sum(self.buffer_sizes)
+
+    def __repr__(self) -> str:
+        values, buffers = len(self.lifetimes), len(self.buffer_sizes)
+        return f"MemoryPlan({values} values in {buffers} buffers, {self.peak_bytes:,} bytes)"
+
+
+class Source(str, Showable):
+    """Generated Python. It is a string that a notebook shows highlighted."""
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))  # or IPython would quote it, as it does any string
+
+
+class Passes(tuple[PassRecord, ...], Showable):
+    def __repr__(self) -> str:
+        return "\n".join(f"{p.name}: {p.steps_before} → {p.steps_after} steps" for p in self)
