@@ -50,10 +50,10 @@ class Cache:
         if (runner and runner.bound_at == changes.latest) or (self.still_suits() and runner):
             return runner
         schedule = build()
-        variables = [v for target in schedule.computation.updates for v in target.variables]
-        store = self.stores.get(kind)
-        if store is None or list(map(id, store.variables)) != list(map(id, variables)):
-            store = self.stores[kind] = Store(variables, schedule.computation.counters)
+        store = Store(schedule.computation.updates, schedule.computation.counters)
+        shared = self.stores.setdefault(kind, store)
+        if [*map(id, shared.variables), shared.turned] == [*map(id, store.variables), store.turned]:
+            store = shared
         self.runners[key] = runner = Runner(schedule, store, self.optimizer)
         while len(self.runners) > 2 and (
             len(self.runners) > MAX_RUNNERS

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from autograd_lab.compiler.fast_ops import Dot, Pack
+from autograd_lab.compiler.fast_ops import Dot, Pack, ReluBackward
 from autograd_lab.compiler.naming import Namer
 from autograd_lab.core.tensor import Guard, Tensor
 from autograd_lab.ops.control import outermost_first
@@ -38,10 +38,17 @@ class Writer:
         self.names, self.fresh = names, Namer(set(names.values()))
         self.kernels: dict[str, Callable[..., Any]] = {}
         self.kernel_names: dict[Any, str] = {}
+        self.bit_names: dict[Tensor, str] = {}
 
     def condition(self, guard: Guard) -> str:
         pairs = outermost_first(guard)
         return " and ".join(self.names[p] if side else f"not {self.names[p]}" for p, side in pairs)
+
+    def bits(self, x: Tensor) -> str:
+        """The name of x's memory read as unsigned integers."""
+        if x not in self.bit_names:
+            self.bit_names[x] = self.fresh(f"{self.names[x]} bits")
+        return self.bit_names[x]
 
     def statement(self, node: Tensor) -> str:
         op, out = node.op, self.names[node]
@@ -57,6 +64,8 @@ class Writer:
         if op.tolerates_dead:
             conditions = [self.condition(x.guard - node.guard) for x in node.inputs]
             arguments = [f"{x} if {c} else None" if c else x for x, c in zip(arguments, conditions)]
+        if isinstance(op, ReluBackward):
+            *arguments, out = (self.bits(x) for x in (*node.inputs, node))
         if op.is_view:
             return f"{out} = {self.kernel_names[key]}({', '.join(arguments)})"
         is_ufunc = isinstance(kernel, np.ufunc) and kernel not in NAMED_OUT
@@ -88,6 +97,8 @@ def generate(schedule: Schedule) -> Code:
             body.append((f"    if {writer.condition(node.guard)}:", 0))
         body.append((("        " if node.guard else "    ") + text, number))
         previous = node
+    for x, name in writer.bit_names.items():
+        once.append((f'{name} = {names[x]}.view("u{x.dtype.itemsize}")', 0))
     results = " ".join(f"{names[tensor]}," for tensor in computation.results.values())
     body.append((f"    return ({results})", 0))
 

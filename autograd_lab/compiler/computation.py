@@ -26,6 +26,7 @@ class Stored(Placeholder):
         shape = (sum(variable.size for variable in variables),) if flat else variables[0].shape
         super().__init__(name, shape, variables[0].dtype, role)
         self.variables = tuple(variables)
+        self.turned: set[Variable] = set()  # matrices that lie in memory column by column
 
 
 class Coefficients(NamedTuple):

@@ -77,14 +77,11 @@ class ReluBackward(Op):
     name, latex, precedence = "relu_backward", r"#1 \odot [#2 > 0]", 2
     operands = ("grad", "output")
 
-    def __init__(self, dtype: DType) -> None:
-        self._bits = np.dtype(f"u{dtype.itemsize}")
-
     def kernel(self, grad: Array, output: Array, out: Array) -> None:
+        if out.dtype.kind == "f":  # generated code makes these views once, and passes them in
+            grad, output, out = (x.view(f"u{x.itemsize}") for x in (grad, output, out))
         # Read as integers, the output's sign is 0 or 1, and 0 times anything is exactly 0.
-        bits = self._bits
-        result = np.sign(output.view(bits), out.view(bits))
-        np.multiply(grad.view(bits), result, result)
+        np.multiply(grad, np.sign(output, out), out)
 
 
 class IdentityRows(OneHot):

@@ -49,6 +49,8 @@ def lower(
     computation = passes.fold_mode(computation, training)
     if fuse:
         computation = passes.fuse_softmax_and_cross_entropy(computation)
+    if optimize:
+        computation = passes.pool_before_relu(computation)
     if training:
         optimizer = None if kind == "backward" else optimizer
         computation, gradients = _backward(computation, kind, optimizer)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +18,6 @@ from autograd_lab.compiler.store import LOCK
 from autograd_lab.compiler.trace import Trace, trace_schedule
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.leaves import Variable, changes
-from autograd_lab.core.randomness import generator
 from autograd_lab.core.showable import Drawable
 from autograd_lab.errors import GraphError, NumericalError, ShapeError
 from autograd_lab.graph.replay import require_connected
@@ -106,8 +104,10 @@ class Program(Drawable):
         with LOCK:
             results = self._call("predict", args, kwargs)[1]
             if len(results) == 1 and ("output", None) in self._graph.tables.ends:
-                return results[0].copy()
-            return {name: array.copy() for name, array in zip(self._graph.outputs, results)}
+                return results[0].copy(order="K")
+            return {
+                name: array.copy(order="K") for name, array in zip(self._graph.outputs, results)
+            }
 
     def loss(self, /, *args: Any, **kwargs: Any) -> float:
         """The loss, in evaluation mode."""
@@ -191,18 +191,12 @@ class Program(Drawable):
         if kind != "step":  # there, a NaN shows in the loss, and is looked for only then
             for name, array in zip(runner.feed_names, arrays):
                 refuse_nan(name, array)
-        random_state = generator.bit_generator.state if runner.is_random else None
-        try:
-            results = runner.run(arrays)
-            if (kind != "step" or math.isfinite(results[0].item())) and runner.commit():
-                if columns:
-                    self._feeds.columns |= columns
-                return runner, results
-        except BaseException:
-            _rewind(random_state)
-            raise
-        _rewind(random_state)
-        raise self._diagnosis(kind, args, kwargs)
+        results = runner.quiet.run(runner.run, arrays)
+        if results is None:
+            raise self._diagnosis(kind, args, kwargs)
+        if columns:
+            self._feeds.columns |= columns
+        return runner, results
 
     def _prepare(
         self, kind: str, args: Sequence[Any], kwargs: dict[str, Any], signature: Any
@@ -246,8 +240,3 @@ def _needs_no_check(given: Array, fed: Array) -> bool:
     """Whether any array like `given` converts as it did, whatever numbers it holds."""
     is_safe = fed.dtype.kind == "f" or np.can_cast(given.dtype, fed.dtype)
     return given.shape == fed.shape and given.dtype.kind in "biuf" and is_safe
-
-
-def _rewind(state: Any) -> None:
-    if state is not None:
-        generator.bit_generator.state = state

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextvars
+import math
 import operator
 import traceback
 from collections.abc import Callable, Sequence
@@ -15,7 +15,10 @@ from autograd_lab.compiler.computation import Stored
 from autograd_lab.compiler.schedule import Schedule
 from autograd_lab.compiler.store import Store, aligned_bytes, lying
 from autograd_lab.core.arrays import Array
+from autograd_lab.core.context import QUIET
 from autograd_lab.core.leaves import changes
+from autograd_lab.core.randomness import generator
+from autograd_lab.core.tensor import serials
 from autograd_lab.errors import GraphError, LabelError, ShapeError
 from autograd_lab.ops.modes import DropoutMask
 
@@ -23,70 +26,63 @@ if TYPE_CHECKING:
     from autograd_lab.optim import Optimizer
 
 
+class Loaded(NamedTuple):
+    """The source, loaded for one of the store's two copies."""
+
+    run: Callable[..., Any]
+    written: list[Array]  # the floats of the other copy
+
+
 class Binding(NamedTuple):
     arrays: Sequence[Any]  # of the variables that the schedule only reads
-    runs: list[Callable[..., Any]]  # one for each copy of the store
+    loaded: list[Loaded]
 
 
 class Runner:
     def __init__(self, schedule: Schedule, store: Store, optimizer: Optimizer | None) -> None:
         self.schedule, self.store, self.optimizer = schedule, store, optimizer
         self.feed_names = [str(feed.name) for feed in schedule.code.feeds]
+        self.is_step = schedule.kind == "step"
         self.is_random = any(isinstance(node.op, DropoutMask) for node in schedule.nodes)
         self.bytecode = compile(schedule.code.text, FILE_NAME, "exec")
-        # In a context of its own, NumPy's warnings stay off at no cost per call.
-        self.quiet = contextvars.Context()
-        self.quiet.run(np.seterr, all="ignore")
+        self.quiet = QUIET.copy()
         self.bound_at = -1
         self.bindings: list[Binding] = []  # the newest first
-        self.runs: list[Callable[..., Any]] = []
+        self.loaded: list[Loaded] = []
 
         computation, names = schedule.computation, schedule.names
+        stored = [x for x in computation.order if isinstance(x, Stored)]
+        self.unchanging = [x for x in stored if x.variables[0] not in store.views]
         self.coefficients = [
-            np.zeros(len(group.inputs), group.inputs[0].dtype) for group in computation.coefficients
+            (group.counter, [np.zeros((), x.dtype) for x in group.inputs])
+            for group in computation.coefficients
         ]
-        self.last_coefficients: list[Any] = [None] * len(self.coefficients)
-        shared: dict[str, Any] = dict(schedule.code.kernels)
-        for group, array in zip(computation.coefficients, self.coefficients):
-            shared |= {names[x]: array[i, ...] for i, x in enumerate(group.inputs) if x in names}
+        shared: dict[str, Any] = schedule.code.kernels | self._buffers()
         shared |= {names[x]: x.array for x in computation.order if x.array is not None}
+        for group, (_, arrays) in zip(computation.coefficients, self.coefficients):
+            shared |= {names[x]: array for x, array in zip(group.inputs, arrays) if x in names}
+        self.namespaces = [shared | self._stored(copy) for copy in range(1 + bool(store.views))]
 
-        buffers = [aligned_bytes(size) for size in schedule.layout.buffer_sizes]
+    def _buffers(self) -> dict[str, Array]:
+        layout, named = self.schedule.layout, {}
+        buffers = [aligned_bytes(size) for size in layout.buffer_sizes]
         views: dict[Any, Array] = {}  # one object for one place: NumPy then skips its overlap test
-        for node, (buffer, offset) in schedule.layout.places.items():
+        for node, (buffer, offset) in layout.places.items():
             if isinstance(buffer, int):
+                view = np.ndarray(node.shape, node.dtype, buffers[buffer], offset)
                 key = (buffer, offset, node.shape, node.dtype)
-                if key not in views:
-                    views[key] = np.ndarray(node.shape, node.dtype, buffers[buffer], offset)
-                shared[names[node]] = views[key]
-        self.namespaces: list[dict[str, Any]] = [
-            shared | self._stored(copy) for copy in range(2 if store.variables else 1)
-        ]
-        self.unchanging = [
-            x
-            for x in computation.order
-            if isinstance(x, Stored) and x.variables[0] not in store.offsets
-        ]
-        # x·0 is NaN unless x is finite, so one dot product checks a whole copy of the store.
-        self.checks = [
-            [
-                (flat, np.zeros(len(flat), dtype))
-                for dtype, flat in copy.items()
-                if dtype.kind == "f"
-            ]
-            for copy in store.copies
-        ]
+                named[self.schedule.names[node]] = views.setdefault(key, view)
+        return named
 
     def _stored(self, copy: int) -> dict[str, Array]:
         """Names for the store's memory, when `copy` is current and the other is written."""
         schedule, store, arrays = self.schedule, self.store, {}
         for x in schedule.computation.order:
-            if isinstance(x, Stored) and x.variables[0] in store.offsets:
-                arrays[schedule.names[x]] = store.memory(copy, x.variables[0], x.shape)
+            if isinstance(x, Stored) and x.variables[0] in store.views:
+                arrays[schedule.names[x]] = store.memory(copy, x)
         for node, (target, _) in schedule.layout.places.items():
             if isinstance(target, Stored):
-                memory = store.memory(1 - copy, target.variables[0], target.shape)
-                arrays[schedule.names[node]] = memory.reshape(node.shape)
+                arrays[schedule.names[node]] = store.memory(1 - copy, target).reshape(node.shape)
         return arrays
 
     def bind(self) -> None:
@@ -95,58 +91,59 @@ class Runner:
         now, packs = changes.latest, self.schedule.packed_once
         # Weights that another call trains are read where they lie, in either of its two copies.
         # Packed ones are not: there, only a new array shows that the numbers are new.
-        variables = [x.variables[0] for x in self.unchanging]
-        arrays = [v.array if packs else lying(v) for v in variables]
+        arrays = [x.variables[0].array if packs else lying(x.variables[0]) for x in self.unchanging]
         known = (b for b in self.bindings if all(map(operator.is_, b.arrays, arrays)))
-        binding = next(known, None) or self._load(arrays)
+        binding = next(known, None) or Binding(
+            arrays, [self._load(copy, arrays) for copy in range(len(self.namespaces))]
+        )
         older = [] if packs else [b for b in self.bindings if b is not binding][:1]
-        self.bindings, self.runs, self.bound_at = [binding, *older], binding.runs, now
+        self.bindings, self.loaded, self.bound_at = [binding, *older], binding.loaded, now
 
-    def _load(self, arrays: Sequence[Any]) -> Binding:
-        """Run the source's top level over these arrays: it makes the views and defines `run`."""
-        names = (self.schedule.names[x] for x in self.unchanging)
-        named = {name: np.asarray(array, order="C") for name, array in zip(names, arrays)}
-        namespaces = [namespace | named for namespace in self.namespaces]
-        for namespace in namespaces:
-            self.quiet.run(exec, self.bytecode, namespace)
+    def _load(self, copy: int, arrays: Sequence[Any]) -> Loaded:
+        """Run the source's top level over these arrays. It makes the views and defines `run`."""
+        namespace = dict(self.namespaces[copy])
+        for x, array in zip(self.unchanging, arrays):
+            namespace[self.schedule.names[x]] = np.asarray(array, order="C")
+        self.quiet.run(exec, self.bytecode, namespace)
+        written = [flat for flat in self.store.copies[1 - copy].values() if flat.dtype.kind == "f"]
         # Popped, so that no cycle keeps the buffers alive once this runner is dropped.
-        return Binding(arrays, [namespace.pop("run") for namespace in namespaces])
+        return Loaded(namespace.pop("run"), written)
 
     def run(self, feeds: Sequence[Array]) -> Any:
-        """Run the steps. The results are views of the buffers, and nothing is committed yet."""
-        if self.coefficients:
-            self._supply_coefficients()
+        """Run, and commit if all is finite. Returns views of the results, or None if it is not.
+
+        Call it inside `quiet`.
+        """
+        store, optimizer = self.store, self.optimizer
+        if self.coefficients and optimizer:
+            counts = store.counted_from
+            lr = optimizer.learning_rate(counts[store.counters[0]] + store.commits)
+            for counter, arrays in self.coefficients:
+                numbers = optimizer.coefficients(lr, counts[counter] + store.commits + 1)
+                for array, number in zip(arrays, numbers.values()):
+                    array[()] = number
+        run, written = self.loaded[store.commits % len(self.loaded)]
+        random_state = generator.bit_generator.state if self.is_random else None
         try:
-            return self.quiet.run(self.runs[self.store.commits % len(self.runs)], *feeds)
+            results = run(*feeds)
+            if self.is_step and not math.isfinite(results[0].item()):
+                return None
+            for flat in written:
+                # A finite sum of squares is a quick proof. One that overflows proves nothing.
+                if not math.isfinite(flat.dot(flat)) and not np.isfinite(flat).all():
+                    return None
+            if store.views:
+                up_to_date, changes.latest = self.bound_at == changes.latest, next(serials)
+                store.commits += 1  # one assignment, so that no interrupt can fall inside it
+                self.bound_at = changes.latest if up_to_date else -1
+            random_state = None
+            return results
         except Exception as error:
             self._name_the_step(error)
             raise
-
-    def _supply_coefficients(self) -> None:
-        optimizer, store = self.optimizer, self.store
-        assert optimizer is not None
-        lr = optimizer.learning_rate(store.counted_from[store.counters[0]] + store.commits)
-        for i, group in enumerate(self.schedule.computation.coefficients):
-            numbers = optimizer.coefficients(
-                lr, store.counted_from[group.counter] + store.commits + 1
-            )
-            if numbers != self.last_coefficients[i]:
-                self.coefficients[i][:] = tuple(numbers.values())
-                self.last_coefficients[i] = numbers
-
-    def commit(self) -> bool:
-        """Make the new values current if all are finite, and say whether they were."""
-        store = self.store
-        for flat, zeros in self.checks[1 - store.commits % 2]:
-            if self.quiet.run(flat.dot, zeros):
-                return False
-        if store.variables:
-            up_to_date = self.bound_at == changes.latest
-            changes.note()
-            store.commits += 1  # one assignment, so that no interrupt can fall inside it
-            if up_to_date:
-                self.bound_at = changes.latest
-        return True
+        finally:
+            if random_state is not None:  # a call that failed has drawn nothing
+                generator.bit_generator.state = random_state
 
     def _name_the_step(self, error: Exception) -> None:
         frames = traceback.walk_tb(error.__traceback__)

@@ -5,13 +5,14 @@ There are two copies. A step reads one and writes the other, and only then do th
 
 from __future__ import annotations
 
-import math
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 
+from autograd_lab.compiler.computation import Stored
 from autograd_lab.core.arrays import Array, DType
 from autograd_lab.core.leaves import Variable, changes
 
@@ -27,26 +28,36 @@ def aligned_bytes(size: int) -> Array:
 
 
 class Store:
-    def __init__(self, variables: Sequence[Variable], counters: Sequence[Variable]) -> None:
-        self.variables, self.counters = list(variables), list(counters)
+    def __init__(self, targets: Collection[Stored], counters: Sequence[Variable]) -> None:
+        self.variables = [variable for target in targets for variable in target.variables]
+        self.turned = {variable for target in targets for variable in target.turned}
+        self.counters = list(counters)
         self.commits = 0  # its parity says which copy is current
         self.offsets: dict[Variable, int] = {}
         lengths: dict[DType, int] = defaultdict(int)
-        for variable in variables:
+        for variable in self.variables:
             self.offsets[variable] = lengths[variable.dtype]
             lengths[variable.dtype] += variable.size
         self.copies = [
             {dtype: aligned_bytes(n * dtype.itemsize).view(dtype) for dtype, n in lengths.items()}
             for _ in range(2)
         ]
-        self.views = {v: [self.memory(copy, v, v.shape) for copy in range(2)] for v in variables}
+        self.views = {v: [self._view(copy, v) for copy in range(2)] for v in self.variables}
         self.counted_from: dict[Variable, int] = {}  # a counter is this plus the commits
         self.read_at: dict[Variable, int] = {}
 
-    def memory(self, copy: int, first: Variable, shape: tuple[int, ...]) -> Array:
-        """The memory of a variable, or of a run of them that starts with `first`."""
-        start = self.offsets[first]
-        return self.copies[copy][first.dtype][start : start + math.prod(shape)].reshape(shape)
+    def _span(self, copy: int, first: Variable, size: int) -> Array:
+        return self.copies[copy][first.dtype][self.offsets[first] :][:size]
+
+    def _view(self, copy: int, variable: Variable) -> Array:
+        order: Any = "F" if variable in self.turned else "C"
+        return self._span(copy, variable, variable.size).reshape(variable.shape, order=order)
+
+    def memory(self, copy: int, stored: Stored) -> Array:
+        """The memory of one variable, or of several as a flat array."""
+        first = stored.variables[0]
+        is_flat = len(stored.variables) > 1
+        return self._span(copy, first, stored.size) if is_flat else self.views[first][copy]
 
     def adopt(self) -> None:
         """Take in every variable that was set by hand, or trained elsewhere, since last time."""
@@ -82,6 +93,6 @@ class Store:
 def lying(variable: Variable) -> Array | None:
     """A variable's numbers, not copied. They hold only until the next change of any variable."""
     home = variable.home
-    if isinstance(home, Store) and variable in home.views:
+    if isinstance(home, Store) and variable in home.views and variable not in home.turned:
         return home.views[variable][home.commits % 2]
     return variable.array

@@ -220,8 +220,8 @@ def trace_schedule(
     with rewinding(), np.errstate(all="ignore"):
         for node in computation.order:
             if isinstance(node, Stored):
-                values = [variable.value for variable in node.variables]
-                arrays[node] = values[0] if len(values) == 1 else np.concatenate(values, axis=None)
+                parts = [v.value.T if v in node.turned else v.value for v in node.variables]
+                arrays[node] = np.concatenate(parts, None) if parts[1:] else node.variables[0].value
             elif node.role in ("input", "target"):
                 arrays[node] = feeds[str(node.name)].copy()
             elif node.op is None:

@@ -9,13 +9,40 @@ from typing import TYPE_CHECKING, Any
 
 from autograd_lab.compiler.computation import Change, Coefficients, Computation, Stored
 from autograd_lab.compiler.fast_ops import Pack
+from autograd_lab.core.backprop import topological_order
 from autograd_lab.core.context import Setting, Site
 from autograd_lab.core.leaves import Placeholder
+from autograd_lab.core.op import Op
 from autograd_lab.core.tensor import Tensor
+from autograd_lab.ops.linear_algebra import MatMul
+from autograd_lab.ops.shapes import Transpose
 from autograd_lab.optim.optimizer import checked_update
 
 if TYPE_CHECKING:
     from autograd_lab.optim import Optimizer
+
+
+LARGE_WEIGHT = 4096  # elements
+
+
+def _first_layer_weights(
+    computation: Computation, gradients: Mapping[Stored, Tensor]
+) -> set[Tensor]:
+    """Large weights that are used only as x·Wᵀ, for an x that needs no gradient.
+
+    BLAS is faster when the right factor lies row by row, so these are better stored transposed.
+    """
+    users = defaultdict(list)
+    for node in topological_order([*computation.roots, *gradients.values()]):
+        for operand in node.inputs:
+            users[operand].append(node)
+
+    def sole_use(x: Tensor) -> Op | None:
+        return users[x][0].op if len(users[x]) == 1 else None
+
+    large = (w for w in gradients if w.ndim == 2 and w.size >= LARGE_WEIGHT)
+    flipped = (w for w in large if isinstance(op := sole_use(w), Transpose) and op.axes is None)
+    return {w for w in flipped if isinstance(sole_use(users[w][0]), MatMul)}
 
 
 @Setting(site=Site(phase="update"))
@@ -29,7 +56,8 @@ def add_updates(
     flat = flat and optimizer.elementwise
 
     jobs: list[tuple[Stored, Tensor, dict[str, Tensor]]] = []  # weight, gradient, coefficients
-    coefficients = []
+    coefficients, results = [], dict(computation.results)
+    only_multiplied = _first_layer_weights(computation, gradients)
     for sources in cohorts.values():
         variables = [source.variables[0] for source in sources]
         inputs: dict[str, Tensor] = {
@@ -40,8 +68,14 @@ def add_updates(
             Coefficients(optimizer.state(variables[0])["step"], tuple(inputs.values()))
         )
         if flat and len(sources) > 1:
-            packed = Pack()(*(gradients[source] for source in sources)).named("gradients")
-            jobs.append((Stored(variables, "weights", "parameter", flat=True), packed, inputs))
+            weights = Stored(variables, "weights", "parameter", flat=True)
+            for source in filter(only_multiplied.__contains__, sources):
+                source.turned.update(source.variables)
+                weights.turned.update(source.variables)
+                results["gradient of", source] = gradients[source]  # a view, kept for traces
+            # A turned weight's gradient is a transpose, so take what it is the transpose of.
+            parts = [gradients[s].inputs[0] if s.turned else gradients[s] for s in sources]
+            jobs.append((weights, Pack()(*parts).named("gradients"), inputs))
         else:
             jobs += [(source, gradients[source], inputs) for source in sources]
 
@@ -57,6 +91,8 @@ def add_updates(
             )
             for slot in optimizer.slots
         }
+        for slot, old in state.items():
+            old.turned.update(optimizer.state(variable)[slot] for variable in weight.turned)
         new_weight, new_state = optimizer.update(weight, grad, dict(state), **inputs)
         updates[weight] = checked_update(weight, new_weight)
         updates |= {old: checked_update(old, new_state[slot]) for slot, old in state.items()}
@@ -64,6 +100,7 @@ def add_updates(
     counters = [optimizer.state(source.variables[0])["step"] for source in gradients]
     result = replace(
         computation,
+        results=results,
         updates=updates,
         coefficients=tuple(coefficients),
         counters=(optimizer.step_counter, *counters),

@@ -6,19 +6,20 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 import autograd_lab as al
-from autograd_lab.core.context import Setting, Site, context, user_site
+from autograd_lab.core.context import QUIET, Setting, Site, context, user_site
 from autograd_lab.core.dims import Shape
 from autograd_lab.core.leaves import Variable, no_value_to_take
 from autograd_lab.core.op import Composite, Op
 from autograd_lab.core.promotion import cast_all, to_tensors
+from autograd_lab.core.shortcut import apply_to_alike
 from autograd_lab.core.tensor import Tensor, serials
 from autograd_lab.errors import ShapeError
 
 
 def apply(op: Op, operands: Sequence[Any]) -> Tensor:
+    if op.keeps_kind and (quick := apply_to_alike(op, operands)) is not None:
+        return quick
     given, dtype = to_tensors(op, operands)
     if context.branches:
         given = context.branches[-1].admit(op, given)
@@ -51,7 +52,6 @@ def apply_composite(op: Composite, operands: Sequence[Any]) -> Tensor:
     return node
 
 
-@np.errstate(all="ignore")  # a NaN is a value like any other, and a trace says where it arose
 def make_node(op: Op, inputs: tuple[Tensor, ...], site: Site) -> Tensor:
     arrays = []
     computable = op.can_evaluate and not context.lazy
@@ -69,7 +69,8 @@ def make_node(op: Op, inputs: tuple[Tensor, ...], site: Site) -> Tensor:
     if dead and op.tolerates_dead:
         dead = al.ops.control.is_untaken(op.infer_guard(*inputs))
 
-    if computable and not dead and (array := op.evaluate(inputs, arrays)) is not None:
+    array = QUIET.copy().run(op.evaluate, inputs, arrays) if computable and not dead else None
+    if array is not None:
         if not context.recording:
             return Variable(array.shape, array.dtype, array)
         node = Tensor(array.shape, array.dtype, array)
@@ -87,7 +88,7 @@ def make_node(op: Op, inputs: tuple[Tensor, ...], site: Site) -> Tensor:
     node.op, node.inputs, node.site = op, inputs, site
     if needs_gradient and op.differentiable and not op.blocks_gradient and node.dtype.kind == "f":
         node._requires_grad = True
-    if guarded or op.name == "switch":
+    if guarded or op.starts_branch:
         node.guard = op.infer_guard(*inputs)
     return node
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import NamedTuple
 
 from autograd_lab.core.chain_rule import chain_rule, on_behalf_of
@@ -30,7 +31,7 @@ def topological_order(
             found.add(node)
             unvisited.extend(node.inputs)
     # A node is always made after its inputs, so the order of creation will do.
-    return sorted(found, key=lambda node: node.serial)
+    return sorted(found, key=attrgetter("serial"))
 
 
 def backpropagate(

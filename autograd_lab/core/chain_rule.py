@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Sequence, Set
 
 import autograd_lab as al
 from autograd_lab.core.context import Site, context
@@ -11,13 +11,16 @@ from autograd_lab.core.promotion import cast
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, ShapeError
 
+UNRECORDED = Site(phase="backward")
+
 
 class on_behalf_of:
     """Marks the tensors made in a `with` block as the backward steps of `node`."""
 
     def __init__(self, node: Tensor) -> None:
-        code, offset, modules, _, _, graph_node = node.site
-        self.site = Site(code, offset, modules, "backward", node, graph_node)
+        self.site = UNRECORDED
+        if context.recording:
+            self.site = node.site._replace(phase="backward", origin=node)
 
     def __enter__(self) -> None:
         self.outer, context.site = context.site, self.site
@@ -26,31 +29,26 @@ class on_behalf_of:
         context.site = self.outer
 
 
-def chain_rule(
-    node: Tensor, grad: Tensor, wanted: Container[Tensor]
-) -> Iterator[tuple[int, Tensor]]:
+def chain_rule(node: Tensor, grad: Tensor, wanted: Set[Tensor]) -> list[tuple[int, Tensor]]:
     """For each wanted input of `node`: its position, and its share of the gradient."""
-    op = node.op
-    positions = [position for position, operand in enumerate(node.inputs) if operand in wanted]
-    if op is None or not positions or op.blocks_gradient or not op.differentiable:
-        return
-    if not hasattr(op, "backward"):
-        raise GraphError(f"{op.name} has no gradient rule: give it backward(grad, output, *inputs)")
-    terms = op.backward(grad, node, *inputs_as_seen(node))
+    op, inputs = node.op, node.inputs
+    if op is None or op.blocks_gradient or not op.differentiable or wanted.isdisjoint(inputs):
+        return []
+    terms: Any = op.backward(grad, node, *inputs_as_seen(node))
     if not isinstance(terms, (tuple, list)):
-        terms = (terms,)  # type: ignore[assignment]
-    assert isinstance(terms, (tuple, list))
-    if len(terms) != len(node.inputs):
+        terms = (terms,)
+    if len(terms) != len(inputs):
         raise GraphError(
             f"the backward of {op.name} must return one gradient per input: "
-            f"it has {len(node.inputs)} input(s), but returned {len(terms)}"
+            f"it has {len(inputs)} input(s), but returned {len(terms)}"
         )
-    for position in positions:
-        term = terms[position]
-        if callable(term):
-            term = term()
-        if term is not None:
-            yield position, _fitted(term, node, position)
+    shares = []
+    for position, operand in enumerate(inputs):
+        if operand in wanted:
+            term = terms[position]
+            if (term := term() if callable(term) else term) is not None:
+                shares.append((position, _fitted(term, node, position)))
+    return shares
 
 
 def inputs_as_seen(node: Tensor) -> Sequence[Tensor]:
@@ -58,7 +56,7 @@ def inputs_as_seen(node: Tensor) -> Sequence[Tensor]:
     inputs = list(node.inputs)
     for position, array in enumerate(node.seen):
         leaf = inputs[position]
-        if leaf.array is not array and array is not None:
+        if leaf.op is None and leaf.array is not array and array is not None:
             inputs[position] = then = Tensor(array.shape, array.dtype, array)
             then.op, then.inputs, then.seen = al.ops.shapes.Identity(), (leaf,), (array,)
             then._requires_grad = leaf._requires_grad

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import linecache
 import os
 import sys
@@ -18,6 +19,11 @@ if TYPE_CHECKING:
 LIBRARIES = tuple(
     os.path.dirname(file) + os.sep for file in (os.path.dirname(__file__), np.__file__)
 )
+
+# Kernels run in a copy of this, with NumPy's warnings off: a NaN is a value like any other, and a
+# trace says where it arose. It costs a tenth of `with np.errstate(...)`.
+QUIET = contextvars.Context()
+QUIET.run(np.seterr, all="ignore")
 
 
 class Line(NamedTuple):
@@ -95,11 +101,13 @@ def no_grad() -> Setting:
     return Setting(recording=False)
 
 
-def user_site() -> Site:
-    """The innermost line on the call stack that is neither ours nor NumPy's."""
-    frame: FrameType | None = sys._getframe(2)
+def user_site(skip: int = 2) -> Site:
+    """The innermost line on the call stack that is neither ours nor NumPy's. `skip` frames are ours."""
+    frame: FrameType | None = sys._getframe(skip)
     while frame is not None and frame.f_code.co_filename.startswith(LIBRARIES):
         frame = frame.f_back
     if frame is None:
         return Site(modules=context.modules)
-    return Site(frame.f_code, frame.f_lasti, context.modules)
+    return tuple.__new__(
+        Site, (frame.f_code, frame.f_lasti, context.modules, "forward", None, None)
+    )

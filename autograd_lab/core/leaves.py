@@ -33,7 +33,8 @@ class Literal(Tensor):
     role = "constant"
 
     def __init__(self, array: Array) -> None:
-        super().__init__(array.shape, array.dtype, array)
+        self.shape, self.dtype, self.array = array.shape, array.dtype, array
+        self.serial = next(serials)
 
 
 class Placeholder(Tensor):

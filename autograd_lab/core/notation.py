@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -20,11 +21,16 @@ def _method(op: str) -> Callable[..., Tensor]:
     return method
 
 
-def _reflected(op: str) -> Callable[[Any, Any], Tensor]:
-    def method(right: Any, left: Any) -> Any:
-        return getattr(al, op)(left, right)
+def _operator(op: str) -> Callable[[Any, Any], Tensor]:
+    @functools.cache  # looked up late, since the ops are built on tensors
+    def applier() -> Any:
+        return functools.partial(al.core.apply.apply, al.core.op.OPS[op]())
 
-    return method
+    return lambda left, right: applier()((left, right))  # type: ignore[no-any-return]
+
+
+def _reflected(op: str) -> Callable[[Any, Any], Tensor]:
+    return lambda right, left: getattr(al, op)(left, right)
 
 
 def _equality(op: str) -> Any:
@@ -44,14 +50,14 @@ def _pytorch_spelling(theirs: str, ours: str) -> property:
 
 
 class Notation:
-    __add__, __radd__ = _method("add"), _reflected("add")
-    __sub__, __rsub__ = _method("subtract"), _reflected("subtract")
-    __mul__, __rmul__ = _method("multiply"), _reflected("multiply")
-    __truediv__, __rtruediv__ = _method("divide"), _reflected("divide")
-    __pow__, __rpow__ = _method("power"), _reflected("power")
-    __matmul__, __rmatmul__ = _method("matmul"), _reflected("matmul")
-    __and__, __rand__ = _method("logical_and"), _reflected("logical_and")
-    __or__, __ror__ = _method("logical_or"), _reflected("logical_or")
+    __add__, __radd__ = _operator("add"), _reflected("add")
+    __sub__, __rsub__ = _operator("subtract"), _reflected("subtract")
+    __mul__, __rmul__ = _operator("multiply"), _reflected("multiply")
+    __truediv__, __rtruediv__ = _operator("divide"), _reflected("divide")
+    __pow__, __rpow__ = _operator("power"), _reflected("power")
+    __matmul__, __rmatmul__ = _operator("matmul"), _reflected("matmul")
+    __and__, __rand__ = _operator("logical_and"), _reflected("logical_and")
+    __or__, __ror__ = _operator("logical_or"), _reflected("logical_or")
     __neg__, __abs__, __invert__ = _method("negative"), _method("abs"), _method("logical_not")
     __lt__, __le__ = _method("less"), _method("less_equal")
     __gt__, __ge__ = _method("greater"), _method("greater_equal")

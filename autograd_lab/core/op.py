@@ -54,15 +54,16 @@ class Op(Showable):
     blocks_gradient = False  # True: its gradient is zero on purpose
     pure = True  # equal inputs give equal outputs, so steps may be merged or folded
     elementwise = False  # an output element depends only on the inputs at its own place
+    keeps_kind = False  # elementwise and differentiable, with a result like its float inputs
     in_place = False  # the kernel is still right when `out` is one of its inputs
     is_view = False  # has `view` in place of `kernel`
+    starts_branch = False  # adds to the guard of its inputs
     tolerates_dead = False  # computes although an input is dead
     runs_to_infer = False  # `infer_shape` has to run the user's code
     can_evaluate = True  # False while a setting holds an unknown size
 
     kernel: Callable[..., Any]  # kernel(*arrays, out) writes the result into `out`
     view: Callable[..., Any]  # view(*arrays) returns the first array's memory, seen differently
-    backward: Callable[..., Gradients]  # backward(grad, output, *inputs), written in ops
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
@@ -77,6 +78,12 @@ class Op(Showable):
 
     def __call__(self, *operands: Any) -> Tensor:
         return al.core.apply.apply(self, operands)
+
+    def backward(self, *grad_output_and_inputs: Any, **_: Any) -> Gradients:
+        """backward(grad, output, *inputs) gives one gradient per input, written in ops."""
+        raise GraphError(
+            f"{self.name} has no gradient rule: give it backward(grad, output, *inputs)"
+        )
 
     def infer_shape(self, *inputs: Any, **_: Any) -> Shape:
         """The output's shape. Raises ShapeError, with the reason, if the inputs do not fit."""

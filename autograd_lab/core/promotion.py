@@ -58,7 +58,7 @@ def to_tensors(op: Op, operands: Sequence[Any]) -> tuple[list[Any], DType | None
     """The operands as tensors, and the dtype to cast them to, if they do not all have it."""
     first = operands[0] if operands else None
     if isinstance(first, Tensor) and first.dtype.kind == "f" and not op.uncast:
-        # The common case, spelled out because it decides the speed of scalar code.
+        # The common case: nothing to convert but Python numbers.
         dtype = first.dtype
         tensors: list[Tensor] = []
         for operand in operands:

@@ -22,6 +22,7 @@ class Switch(View):
 
     side: bool = True
     name, latex, operands = "switch", r"\operatorname{switch}(#1, #2)", ("data", "predicate")
+    starts_branch = True
 
     def infer_shape(self, data: Tensor, predicate: Tensor) -> Shape:
         if predicate.dtype.kind != "b":

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from autograd_lab.core.arrays import Array, DType, as_dtype
+from autograd_lab.core.arrays import INT64, Array, DType, as_dtype
 from autograd_lab.core.dims import Shape, as_shape, is_known
 from autograd_lab.core.op import Gradients, Op, public
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import LabelError
 from autograd_lab.ops.elementwise import Unary
+
+UINT64 = np.dtype(np.uint64)
 
 
 class Copy(Unary):
@@ -22,7 +24,12 @@ class Copy(Unary):
     name, latex, least_kind, in_place = "copy", "#1", None, False
 
     def kernel(self, x: Array, out: Array) -> None:
-        out[...] = x
+        if x.ndim == 2 and x.strides[1] % 1024 == 0 and x.size > 16_384:
+            # Columns this far apart compete for the same cache lines, so take a few at a time.
+            for start in range(0, x.shape[1], 16):
+                out[:, start : start + 16] = x[:, start : start + 16]
+        else:
+            out[...] = x
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
         return grad  # the engine gives every gradient its input's dtype
@@ -35,6 +42,7 @@ class Copy(Unary):
 class Cast(Copy):
     dtype: Any
     name, latex = "astype", r"\operatorname{cast}(#1)"
+    keeps_kind = False
     samples = [Sample((2, 3), dtype="float64"), Sample((2, 3), dtype="int64")]
 
     def __post_init__(self) -> None:
@@ -46,7 +54,7 @@ class Cast(Copy):
 
 class ZerosLike(Unary):
     name, latex, least_kind, blocks_gradient = "zeros_like", "0", None, True
-    fill = 0
+    fill, keeps_kind = 0, False
 
     def kernel(self, x: Array, out: Array) -> None:
         out.fill(self.fill)
@@ -85,8 +93,8 @@ class Size(Op):
 
 def checked_labels(labels: Array, count: int, what: str = "class label") -> Array:
     """The labels as int64, once it is certain that each is one of 0, 1, ..., count - 1."""
-    whole = labels if labels.dtype == np.int64 else labels.astype(np.int64)
-    unsigned = whole.view(np.uint64)  # negatives turn huge, so one test covers both ends
+    whole = labels.astype(INT64, copy=False)
+    unsigned = whole.view(UINT64)  # negatives turn huge, so one test covers both ends
     in_range = not whole.size or unsigned.item(unsigned.argmax()) < count
     if in_range and (whole is labels or (whole == labels).all()):
         return whole

@@ -16,6 +16,7 @@ from autograd_lab.core.promotion import as_tensor, cast
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, ShapeError
+from autograd_lab.ops.creation import Copy
 from autograd_lab.ops.linear_algebra import as_rows
 from autograd_lab.ops.sparsity import Pattern, split_weight
 
@@ -143,8 +144,8 @@ class SparseLinear(Composite):
                 "Use float32 or float64 for all three, or float16 input with float32 for the rest."
             )
         rows = as_rows(cast(x, values.dtype))
-        if self.pattern.uses_csr():
-            result = CsrMatMul(self.pattern)(values, rows.T).T
+        if self.pattern.uses_csr(rows.shape[0]):
+            result = CsrMatMul(self.pattern)(values, Copy()(rows.T)).T
         else:
             result = rows @ Densify(self.pattern)(values).T
         if bias is not None:

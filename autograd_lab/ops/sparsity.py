@@ -13,9 +13,10 @@ from autograd_lab.core.leaves import Variable
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, ShapeError
 
-# CSR does less arithmetic than BLAS, but does it far more slowly, so it pays only when both hold.
-MAX_CSR_DENSITY = 0.05
+# CSR does less arithmetic than BLAS, but does it far more slowly, above all for a few rows.
 MIN_CSR_SIZE = 128 * 128
+MANY_ROWS = 64
+MAX_CSR_DENSITY = {"few rows": 0.03, "many rows": 0.05}
 
 
 class Positions(Variable):
@@ -49,8 +50,10 @@ class Pattern:
     def density(self) -> float:
         return len(self.positions) / max(math.prod(self.shape), 1)
 
-    def uses_csr(self) -> bool:
-        return self.density <= MAX_CSR_DENSITY and math.prod(self.shape) >= MIN_CSR_SIZE
+    def uses_csr(self, rows: Any) -> bool:
+        is_few = isinstance(rows, int) and rows < MANY_ROWS
+        limit = MAX_CSR_DENSITY["few rows" if is_few else "many rows"]
+        return round(self.density, 4) <= limit and math.prod(self.shape) >= MIN_CSR_SIZE
 
     def matrix(self, values: Array, transposed: bool = False) -> Any:
         """A SciPy array over `values`. Its index arrays are packed once."""

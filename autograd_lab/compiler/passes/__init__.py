@@ -2,7 +2,7 @@
 
 from autograd_lab.compiler.computation import Computation
 from autograd_lab.compiler.passes.algebra import simplify
-from autograd_lab.compiler.passes.fusion import fuse_softmax_and_cross_entropy
+from autograd_lab.compiler.passes.fusion import fuse_softmax_and_cross_entropy, pool_before_relu
 from autograd_lab.compiler.passes.kernels import choose_kernels, spell_out
 from autograd_lab.compiler.passes.layout import keep_layouts, make_copies_explicit
 from autograd_lab.compiler.passes.modes import fold_mode, store_running_statistics
@@ -13,6 +13,7 @@ __all__ = [
     "fuse_softmax_and_cross_entropy",
     "make_copies_explicit",
     "optimize",
+    "pool_before_relu",
     "store_running_statistics",
 ]
 

@@ -10,7 +10,7 @@ import autograd_lab as al
 from autograd_lab.compiler import fast_ops
 from autograd_lab.compiler.computation import Computation, Uses, rewrite
 from autograd_lab.compiler.fast_ops import Dot
-from autograd_lab.compiler.passes.algebra import number, reshaped
+from autograd_lab.compiler.passes.algebra import number, reshaped, transposed
 from autograd_lab.core.arrays import DType
 from autograd_lab.core.dims import normalize_axes
 from autograd_lab.core.leaves import Literal
@@ -18,13 +18,14 @@ from autograd_lab.core.tensor import Tensor
 from autograd_lab.ops.activations import Relu
 from autograd_lab.ops.arithmetic import Add, Divide, Multiply, Subtract
 from autograd_lab.ops.comparisons import Greater
-from autograd_lab.ops.creation import OneHot
+from autograd_lab.ops.creation import Copy, OneHot
 from autograd_lab.ops.linear_algebra import AddBias, MatMul
 from autograd_lab.ops.losses import SoftmaxCrossEntropy
 from autograd_lab.ops.normalization import Standardize
 from autograd_lab.ops.probabilities import Softmax
 from autograd_lab.ops.reductions import Mean, Sum
 from autograd_lab.ops.selection import Mask
+from autograd_lab.ops.shapes import Transpose
 
 SMALL = (
     16_384  # elements. Below this, a call's fixed cost matters more than its passes over memory.
@@ -38,12 +39,18 @@ def _blas(x: Tensor) -> bool:
 
 
 def _filled(shape: tuple[int, ...], value: float, dtype: DType) -> Tensor:
-    # Untouched zeros take no memory: the system maps them all to one page.
-    return Literal(np.full(shape, value, dtype) if value else np.zeros(shape, dtype))
+    return Literal(np.full(shape, value, dtype))
 
 
 def _rows(x: Tensor) -> Tensor:
     return reshaped(x, (x.size // x.shape[-1], x.shape[-1]))
+
+
+def _is_planned(x: Tensor) -> bool:
+    """Whether x lies in a buffer of the memory plan, and so stays put from run to run."""
+    while x.op and x.op.is_view and len(x.inputs) == 1:
+        x = x.inputs[0]
+    return x.op is not None and not x.op.is_view
 
 
 def _is_last(axis: object, x: Tensor) -> bool:
@@ -74,6 +81,20 @@ def spell_out(computation: Computation) -> Computation:
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
+    if a.ndim == b.ndim == 2:
+        (rows, depth), columns = a.shape, b.shape[1]
+        # BLAS is slow on a long sum with a tiny result, such as a small filter's gradient.
+        chunk = next((n for n in range(1024, 127, -1) if depth % n == 0), 0) if depth > 4096 else 0
+        if chunk and rows * columns <= 256:
+            left, right = (
+                a.reshape(rows, -1, chunk),
+                transposed(b, (1, 0)).reshape(columns, -1, chunk),
+            )
+            return (left.transpose(1, 0, 2) @ right.transpose(1, 2, 0)).sum(0)
+        # It is also slow to pack a large transposed right factor for only a few rows.
+        is_flipped = isinstance(b.op, Transpose) and not getattr(b.inputs[0], "turned", False)
+        if is_flipped and 1 < rows <= 64 and rows < columns and b.size >= 4 * SMALL:
+            return Copy()((transposed(b, (1, 0)) @ transposed(a, (1, 0))).T)
     # `dot` clears its output first, which costs more than it saves on large ones.
     return Dot()(a, b) if a.size // a.shape[-1] * (b.size // b.shape[0]) <= SMALL else a @ b
 
@@ -110,11 +131,13 @@ def choose_kernels(computation: Computation) -> Computation:
             case Sum() | Mean() as op, (x,):
                 return _sum_by_product(node, op, x)
             case Relu(), (x,):
-                return fast_ops.WholeRelu()(x, _filled(x.shape, 0, x.dtype))
+                tails = (x.shape[axis:] for axis in range(x.ndim + 1))
+                zeros = next(tail for tail in tails if math.prod(tail) <= SMALL)
+                return fast_ops.WholeRelu()(x, _filled(zeros or x.shape[-1:], 0, x.dtype))
             case Mask(), (x, Tensor(op=Greater(), inputs=(relu, zero))) if number(zero) == 0:
                 is_relu = isinstance(relu.op, fast_ops.WholeRelu)
-                if is_relu and (x.shape, x.dtype) == (relu.shape, relu.dtype):
-                    return fast_ops.ReluBackward(x.dtype)(x, relu)
+                if is_relu and (x.shape, x.dtype) == (relu.shape, relu.dtype) and _is_planned(x):
+                    return fast_ops.ReluBackward()(x, relu)
             case Softmax() as op, (x,) if type(op) is Softmax and _is_last(op.axis, x):
                 repeat_sums = x.shape[-1] <= FEW_CLASSES and x.size <= SMALL
                 softmax = fast_ops.RowSoftmax(x.shape[-1], x.dtype, repeat_sums)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from autograd_lab.compiler.computation import Computation, Uses, rewrite
+from autograd_lab.compiler.computation import Computation, Stored, Uses, rewrite
 from autograd_lab.compiler.fast_ops import Pack
 from autograd_lab.compiler.memory import whole_source
 from autograd_lab.compiler.passes.algebra import order_of, reshaped, transposed
@@ -63,6 +63,8 @@ def make_copies_explicit(computation: Computation) -> Computation:
         """An array with the strides that x will have, over memory that is never touched."""
         if x not in strided:
             strides = np.cumprod((x.dtype.itemsize, *x.shape[:0:-1]))[::-1][: x.ndim]
+            if isinstance(x, Stored) and x.turned and x.ndim == 2:
+                strides = np.cumprod((x.dtype.itemsize, x.shape[0]))
             strided[x] = np.lib.stride_tricks.as_strided(np.empty(1, x.dtype), x.shape, strides)
         return strided[x]
 
