@@ -102,7 +102,10 @@ class Op(Showable):
         shape = self.infer_shape(*inputs)
         if self.is_view:
             return np.asarray(self.view(*arrays))
-        out = np.empty(shape, self.infer_dtype(*inputs))
+        dtype = self.infer_dtype(*inputs)
+        # Images come out of a convolution transposed, and are quickest to work on as they lie.
+        as_it_lies = len(shape) > 2 and self.in_place and arrays[0].shape == shape
+        out = np.empty_like(arrays[0], dtype) if as_it_lies else np.empty(shape, dtype)
         self.kernel(*arrays, out=out)
         return out
 

@@ -16,22 +16,24 @@ if TYPE_CHECKING:
 
 
 def apply_to_alike(op: Op, operands: Sequence[Any]) -> Tensor | None:
-    """An elementwise op on floats of one shape and dtype, or on those and Python numbers.
+    """An elementwise op on float matrices or vectors of one shape and dtype, and on scalars.
 
     Nothing needs casting, checking or routing then. For any other call, this returns None.
     """
-    like = operands[0] if isinstance(operands[0], Tensor) else operands[-1]
+    like = operands[0]
+    if not isinstance(like, Tensor) or (not like.shape and isinstance(operands[-1], Tensor)):
+        like = operands[-1]
     if not isinstance(like, Tensor) or like.dtype.kind != "f" or like.guard:
         return None
-    if context.branches or context.lazy:
+    if context.branches or context.lazy or len(like.shape) > 2:
         return None
     shape, dtype, inputs, arrays = like.shape, like.dtype, [], []
     for x in operands:
         if type(x) is float or type(x) is int:
             x = Literal(np.array(x, dtype))
-        elif not isinstance(x, Tensor) or x.guard or x.dtype is not dtype or x.shape != shape:
+        elif not isinstance(x, Tensor) or x.guard or x.dtype is not dtype:
             return None
-        if (array := x.array) is None:
+        if (array := x.array) is None or (x.shape and x.shape != shape):
             return None
         inputs.append(x)
         arrays.append(array)

@@ -35,8 +35,8 @@ class LeakyRelu(Composite):
     samples = [*Unary.samples, Sample((2, 3), negative_slope=0.2)]
 
     def expand(self, x: Tensor) -> Tensor:
-        positive = x > 0
-        return mask(x, positive) + mask(x * self.negative_slope, ~positive)
+        positive = (x > 0).astype(x.dtype)
+        return x * (positive + (1 - positive) * self.negative_slope)
 
 
 class Sigmoid(Unary):
@@ -44,7 +44,7 @@ class Sigmoid(Unary):
 
     def kernel(self, x: Array, out: Array) -> None:
         np.exp(np.negative(x, out=out), out=out)  # if this overflows, 1/∞ is the right answer
-        np.reciprocal(np.add(out, 1, out=out), out=out)
+        np.divide(1, np.add(out, 1, out=out), out=out)
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
         return grad * (output * (1 - output))

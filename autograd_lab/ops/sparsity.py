@@ -15,7 +15,7 @@ from autograd_lab.errors import GraphError, ShapeError
 
 # CSR does less arithmetic than BLAS, but does it far more slowly, above all for a few rows.
 MIN_CSR_SIZE = 128 * 128
-MANY_ROWS = 64
+MANY_ROWS = 128
 MAX_CSR_DENSITY = {"few rows": 0.03, "many rows": 0.05}
 
 
