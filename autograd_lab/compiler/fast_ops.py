@@ -50,10 +50,10 @@ class Tiled(Op):
         self._op, self._ufunc = op, op.kernel
         self._smaller = smaller
 
-    kernel = property(lambda self: self._tile_b if self._smaller else self._tile_a)  # type: ignore[assignment]
-    name = property(lambda self: self._op.name)  # type: ignore[assignment]
-    latex = property(lambda self: self._op.latex)  # type: ignore[assignment]
-    precedence = property(lambda self: self._op.precedence)  # type: ignore[assignment]
+    kernel = property(lambda self: self._tile_b if self._smaller else self._tile_a)
+    name = property(lambda self: self._op.name)
+    latex = property(lambda self: self._op.latex)
+    precedence = property(lambda self: self._op.precedence)
 
     def _tile_a(self, a: Array, b: Array, out: Array) -> None:
         out[...] = a

@@ -101,7 +101,7 @@ class Runner:
 
     def _load(self, copy: int, arrays: Sequence[Any]) -> Loaded:
         """Run the source's top level over these arrays. It makes the views and defines `run`."""
-        namespace = dict(self.namespaces[copy])
+        namespace: dict[str, Any] = dict(self.namespaces[copy])
         for x, array in zip(self.unchanging, arrays):
             namespace[self.schedule.names[x]] = np.asarray(array, order="C")
         self.quiet.run(exec, self.bytecode, namespace)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence, Set
+from typing import Any
 
 import autograd_lab as al
 from autograd_lab.core.context import Site, context

@@ -102,7 +102,7 @@ def no_grad() -> Setting:
 
 
 def user_site(skip: int = 2) -> Site:
-    """The innermost line on the call stack that is neither ours nor NumPy's. `skip` frames are ours."""
+    """The innermost line on the call stack that is neither ours nor NumPy's, past `skip` frames."""
     frame: FrameType | None = sys._getframe(skip)
     while frame is not None and frame.f_code.co_filename.startswith(LIBRARIES):
         frame = frame.f_back

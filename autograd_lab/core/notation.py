@@ -26,7 +26,7 @@ def _operator(op: str) -> Callable[[Any, Any], Tensor]:
     def applier() -> Any:
         return functools.partial(al.core.apply.apply, al.core.op.OPS[op]())
 
-    return lambda left, right: applier()((left, right))  # type: ignore[no-any-return]
+    return lambda left, right: applier()((left, right))
 
 
 def _reflected(op: str) -> Callable[[Any, Any], Tensor]:

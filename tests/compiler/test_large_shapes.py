@@ -1,0 +1,77 @@
+"""Some rewrites start only above a size that the random graphs do not reach."""
+
+import numpy as np
+import pytest
+
+import autograd_lab as al
+from autograd_lab import nn, optim
+from tests.support import close
+
+
+def images(*layers):
+    return lambda: [lambda x: x.reshape(-1, 2, 16, 16), *(layer() for layer in layers)]
+
+
+MODELS = {
+    "a weight stored transposed": (80, lambda: [nn.Linear(80, 70), nn.ReLU(), nn.Linear(70, 3)]),
+    "a wide layer on few rows": (5, lambda: [nn.Linear(5, 300), nn.ReLU(), nn.Linear(300, 300)]),
+    "a wide ReLU and many classes": (
+        4,
+        lambda: [nn.Linear(4, 3000), nn.ReLU(), nn.Linear(3000, 40)],
+    ),
+    "a small filter, pooled before ReLU": (
+        512,
+        images(lambda: nn.Conv2d(2, 3, 3, padding=1), nn.ReLU, lambda: nn.MaxPool2d(2), nn.Flatten),
+    ),
+    "batch norm on transposed images": (
+        512,
+        images(
+            lambda: nn.Conv2d(2, 20, 3),
+            lambda: nn.BatchNorm2d(20),
+            nn.GELU,
+            lambda: nn.AvgPool2d(7),
+            nn.Flatten,
+        ),
+    ),
+    "a sparse layer with far-apart columns": (1024, lambda: [nn.prune(nn.Linear(1024, 20), 0.99)]),
+}
+
+
+def history(name, optimize):
+    al.seed(0)
+    features, layers = MODELS[name]
+    model, random = nn.Sequential(*layers()).astype(float), np.random.default_rng(0)
+    scores = model(al.input("x", (None, features), float))
+    loss = al.softmax_cross_entropy(scores, al.target("y", (None,), int))
+    optimizer = optim.Adam(model.parameters(), 0.01, eps=1e-3, max_grad_norm=1)
+    program = al.Graph(scores, loss=loss).compile(optimizer, optimize)
+    results = []
+    for rows in (32, 7, 32):
+        X, y = random.normal(size=(rows, features)), random.integers(3, size=rows)
+        trace = program.trace(X, y, optimized=optimize)
+        results += [trace.gradients[model.parameters()[0]], program.step(X, y), program.predict(X)]
+        close(results[-1], model.eval()(X).value)
+        for parameter in model.parameters():
+            results += [parameter.value, optimizer.state(parameter)["gradient_sum"].value]
+        model.parameters()[0].value = model.parameters()[0].value * 0.9
+    return results
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_optimized_training_equals_plain_training(name):
+    for optimized, plain in zip(history(name, True), history(name, False), strict=True):
+        close(optimized, plain)
+
+
+def test_predictions_follow_training_without_going_stale():
+    w = al.parameter(np.zeros((2, 2)))
+    program = al.Graph(w.T * 1.0 + 0.5, loss=w.sum()).compile(optim.SGD([w], lr=1))
+    for steps in (1, 1, 2, 2, 1, 3):
+        for _ in range(steps):
+            program.step()
+        assert (program.predict() == 0.5 - program.optimizer.steps).all()
+
+
+def test_the_float32_normal_cdf_is_as_accurate_as_float32():
+    x = np.linspace(-12, 12, 20_001, dtype=np.float32)
+    close(al.gelu(x).value, al.gelu(x.astype(float)).value, 6e-7)
