@@ -17,6 +17,7 @@ from autograd_lab.checkers.op_patterns import OpEvidence
 from autograd_lab.checkers.patterns import Evidence, Findings, alike, is_part_of_sum
 from autograd_lab.checkers.report import Report
 from autograd_lab.checkers.running import widened
+from autograd_lab.checkers.statistics import with_constant_statistics
 from autograd_lab.core.arrays import Array, as_array
 from autograd_lab.core.backprop import topological_order
 from autograd_lab.core.op import Composite
@@ -92,7 +93,8 @@ def _judge(tensor: Tensor, claimed: Array, true: Array, epsilon: float) -> Repor
     if not true.size:
         return Report(False, ((Mistake.SHAPE, ""),), input=name)
 
-    uses = _uses(tensor, true)
+    live = _live_tensors()
+    uses = _uses(tensor, true, live)
     sizes = [n for use in uses for n in (*use.call.output.shape, use.call.output.size)]
     sizes += [len(a) for use in uses for a in use.call.inputs if np.ndim(a)]
     places = window(true.shape, place, true.size + max(sizes, default=0)).ravel()
@@ -113,6 +115,9 @@ def _judge(tensor: Tensor, claimed: Array, true: Array, epsilon: float) -> Repor
         if own := list(_findings_at(use, evidence, true - use.term)):
             findings, at_fault = [*own, *findings], use
             break
+    if not findings and claimed.shape == true.shape:
+        if any(alike(claimed, other) for other in with_constant_statistics(tensor, live)):
+            findings = [(Mistake.DIAGONAL, "a shared sum or batch statistics taken as constants")]
     report = Report.wrong(evidence, findings, place, name, None)
     if not uses and tensor.op is None:
         note = (
@@ -136,13 +141,16 @@ def _findings_at(use: Use, whole: Evidence, others: Array) -> Findings:
         yield Mistake.IN_PLACE, "it was updated after the forward pass"
 
 
-def _uses(tensor: Tensor, true: Array) -> list[Use]:
-    """The latest ops that took the tensor, if their terms add up to its gradient."""
+def _live_tensors() -> list[Tensor]:
     # A tensor does not point to its users, or no graph would ever be freed. The collector knows.
+    return [x for x in gc.get_objects() if issubclass(type(x), Tensor) and x._grad is not None]
+
+
+def _uses(tensor: Tensor, true: Array, live: list[Tensor]) -> list[Use]:
+    """The latest ops that took the tensor, if their terms add up to its gradient."""
     users = [
         node
-        for node in gc.get_objects()
-        if issubclass(type(node), Tensor) and node._grad is not None
+        for node in live
         if any(x is tensor for x in (*node.inputs, *(node.call[1] if node.call else ())))
     ]
     users.sort(key=lambda node: -node.serial)

@@ -1,0 +1,20 @@
+import numpy as np
+import pytest
+
+import autograd_lab as al
+from autograd_lab.checkers import Mistake
+
+
+@pytest.mark.parametrize("constant", ["mean and variance", "variance"])
+def test_constant_statistics_are_named_in_a_batch_norm_built_from_primitives(constant):
+    x = al.parameter(np.random.default_rng(0).normal(size=(6, 3)))
+    centred = x - x.mean(0)
+    spread = al.sqrt((centred**2).mean(0) + 1e-5)
+    normal = centred / spread
+    loss = al.sin(normal).mean()
+    loss.backward()
+    guess = normal.grad / spread.value
+    if constant == "variance":
+        guess -= guess.mean(0)
+    assert al.check_gradient(x, guess).mistakes == (Mistake.DIAGONAL,)
+    assert not al.check_gradient(x, np.cos(guess)).mistakes
