@@ -35,7 +35,8 @@ ADVICE = {
     Mistake.FACTOR: "A square brings down a 2. A mean divides by the count, and a sum does not.",
     Mistake.UPSTREAM_IGNORED: "The chain rule multiplies the local derivative by `grad`.",
     Mistake.UPSTREAM_TWICE: "`grad` is a factor of each term exactly once.",
-    Mistake.TRANSPOSE: "For C = A @ B, dA = dC @ B.T and dB = A.T @ dC. Square matrices hide this.",
+    Mistake.TRANSPOSE: "For C = A @ B, dA = dC @ B.T and dB = A.T @ dC. After a sum, put the axis "
+    "back before broadcasting. Square matrices hide both slips.",
     Mistake.RESHAPE: "Both give the same shape, but only a transpose moves elements between rows.",
     Mistake.BROADCAST: "Broadcasting uses an element many times, so sum over the stretched axes.",
     Mistake.AXIS: "Sum over the axes along which this input was stretched, and keep the others.",

@@ -50,6 +50,9 @@ class Report:
         details: dict[Mistake, str] = {}
         for mistake, detail in findings:
             details.setdefault(mistake, detail)
+        if evidence.is_true(evidence.claimed):
+            # So small an error lies within the patterns' own tolerance, where any of them fits.
+            details = {m: detail for m, detail in details.items() if m is Mistake.FACTOR}
         return cls(False, (*details.items(),), None, input, position, None, 1, evidence, place)
 
     def at(self, node: Tensor) -> Report:

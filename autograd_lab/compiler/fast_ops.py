@@ -109,8 +109,12 @@ class RowSoftmax(Softmax):
 
     def kernel(self, x: Array, out: Array) -> None:
         sums = np.exp(x, out).dot(self._ones)
-        if sums.item(sums.argmin()) > 1e-15 and sums.item(sums.argmax()) < 1e30:
+        in_range = sums.item(sums.argmax()) < 1e30
+        if in_range and out.item(out.argmin()) > 1e-37:
             np.divide(out, sums, out)
+        elif in_range and sums.item(sums.argmin()) > 1e-30:
+            # Something underflowed, as a masked score does, but the sums are good shifts.
+            np.exp(np.subtract(x, np.log(sums), out), out)
         else:
             super().kernel(x, out)
 

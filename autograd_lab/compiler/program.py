@@ -22,6 +22,7 @@ from autograd_lab.core.showable import Drawable
 from autograd_lab.errors import GraphError, NumericalError, ShapeError
 from autograd_lab.graph.replay import require_connected
 from autograd_lab.ops.indexing import COMPUTED_MASK, TruePositions
+from autograd_lab.ops.losses import TAKE_LOGITS, refuse_probabilities
 from autograd_lab.optim import Optimizer
 
 if TYPE_CHECKING:
@@ -50,6 +51,9 @@ class Program(Drawable):
             raise GraphError("the graph has no output and no loss. Call set_output or set_loss.")
         if any(isinstance(node.operation, TruePositions) for node in nodes):
             raise GraphError(COMPUTED_MASK)
+        for node in nodes:  # an edit may have put a softmax in front of a loss
+            if node.op in TAKE_LOGITS and node.inputs[0] is not None:
+                refuse_probabilities(graph.nodes[graph.tensors[node.inputs[0]].node].op, node.op)
         self._feeds = Feeds(graph)
         self.placeholders = self._feeds.placeholders
         self._variables = [node.leaf for node in nodes if isinstance(node.leaf, Variable)]
@@ -188,9 +192,8 @@ class Program(Drawable):
         if runner.bound_at != changes.latest:
             runner.bind()
 
-        if kind != "step":  # there, a NaN shows in the loss, and is looked for only then
-            for name, array in zip(runner.feed_names, arrays):
-                refuse_nan(name, array)
+        for name, position in runner.float_feeds:
+            refuse_nan(name, arrays[position])
         results = runner.quiet.run(runner.run, arrays)
         if results is None:
             raise self._diagnosis(kind, args, kwargs)
@@ -219,8 +222,6 @@ class Program(Drawable):
 
     def _diagnosis(self, kind: str, args: Sequence[Any], kwargs: dict[str, Any]) -> NumericalError:
         fed = self._feeds.convert(kind, args, kwargs)
-        for name, array in fed.arrays.items():
-            refuse_nan(name, array)
         # The textbook steps explain best. The fusion stays, since it changes what is finite.
         schedule = self._schedule(kind, fed.sizes, optimize=False, fuse=self._optimize)
         finding = trace_schedule(schedule, fed.arrays, self._optimizer).first_nonfinite()
@@ -228,7 +229,10 @@ class Program(Drawable):
         return NumericalError(f"the {kind} is not finite, so nothing was changed. {cause}", finding)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Program, (self._graph, self._optimizer, self._optimize)
+        return Program, (self._graph, self._optimizer, self._optimize), self._feeds.columns
+
+    def __setstate__(self, columns: dict[str, list[Any]]) -> None:
+        self._feeds.columns = columns
 
     def __repr__(self) -> str:
         style = "optimized" if self._optimize else "plain"
@@ -238,5 +242,5 @@ class Program(Drawable):
 
 def _needs_no_check(given: Array, fed: Array) -> bool:
     """Whether any array like `given` converts as it did, whatever numbers it holds."""
-    is_safe = fed.dtype.kind == "f" or np.can_cast(given.dtype, fed.dtype)
+    is_safe = fed.dtype.char in "fd" or np.can_cast(given.dtype, fed.dtype)
     return given.shape == fed.shape and given.dtype.kind in "biuf" and is_safe

@@ -9,7 +9,7 @@ from autograd_lab.compiler.computation import PassRecord
 from autograd_lab.core.arrays import DType
 from autograd_lab.core.context import Line
 from autograd_lab.core.op import Op
-from autograd_lab.core.showable import Showable
+from autograd_lab.core.showable import Showable, count
 from autograd_lab.core.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -89,8 +89,11 @@ class MemoryPlan(Showable):
         return sum(self.buffer_sizes)
 
     def __repr__(self) -> str:
-        values, buffers = len(self.lifetimes), len(self.buffer_sizes)
-        return f"MemoryPlan({values} values in {buffers} buffers, {self.peak_bytes:,} bytes)"
+        values, buffers = (
+            count(len(self.lifetimes), "value"),
+            count(len(self.buffer_sizes), "buffer"),
+        )
+        return f"MemoryPlan({values} in {buffers}, {self.peak_bytes:,} bytes)"
 
 
 class Source(str, Showable):

@@ -42,6 +42,8 @@ class Runner:
     def __init__(self, schedule: Schedule, store: Store, optimizer: Optimizer | None) -> None:
         self.schedule, self.store, self.optimizer = schedule, store, optimizer
         self.feed_names = [str(feed.name) for feed in schedule.code.feeds]
+        floats = (i for i, feed in enumerate(schedule.code.feeds) if feed.dtype.kind == "f")
+        self.float_feeds = [(self.feed_names[i], i) for i in floats]
         self.is_step = schedule.kind == "step"
         self.is_random = any(isinstance(node.op, DropoutMask) for node in schedule.nodes)
         self.bytecode = compile(schedule.code.text, FILE_NAME, "exec")

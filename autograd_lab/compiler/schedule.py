@@ -19,7 +19,7 @@ from autograd_lab.compiler.records import (
     Step,
     Value,
 )
-from autograd_lab.core.showable import Drawable
+from autograd_lab.core.showable import Drawable, count
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.graph.records import Node
 from autograd_lab.ops.control import outermost_first
@@ -213,6 +213,8 @@ class Schedule(Sequence[Step], Drawable):
     def __repr__(self) -> str:
         sizes = ", ".join(f"{name}={size}" for name, size in self.sizes.items())
         title = f"Schedule of {self.kind}{f' for {sizes}' if sizes else ''}"
-        totals = f"{len(self)} steps, {self.flops:,} FLOPs, {self.peak_bytes:,} bytes"
+        totals = (
+            f"{count(len(self), 'step')}, {count(self.flops, 'FLOP')}, {self.peak_bytes:,} bytes"
+        )
         more = [f"    and {len(self) - self.SHOWN:,} more"] * (len(self) > self.SHOWN)
         return "\n".join([f"{title}: {totals}", *map(repr, self[: self.SHOWN]), *more])

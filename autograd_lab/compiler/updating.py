@@ -16,7 +16,6 @@ from autograd_lab.core.op import Op
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ops.linear_algebra import MatMul
 from autograd_lab.ops.shapes import Transpose
-from autograd_lab.optim.optimizer import checked_update
 
 if TYPE_CHECKING:
     from autograd_lab.optim import Optimizer
@@ -57,7 +56,7 @@ def add_updates(
 
     jobs: list[tuple[Stored, Tensor, dict[str, Tensor]]] = []  # weight, gradient, coefficients
     coefficients, results = [], dict(computation.results)
-    only_multiplied = _first_layer_weights(computation, gradients)
+    only_multiplied = _first_layer_weights(computation, gradients) if flat else set()
     for sources in cohorts.values():
         variables = [source.variables[0] for source in sources]
         inputs: dict[str, Tensor] = {
@@ -93,9 +92,8 @@ def add_updates(
         }
         for slot, old in state.items():
             old.turned.update(optimizer.state(variable)[slot] for variable in weight.turned)
-        new_weight, new_state = optimizer.update(weight, grad, dict(state), **inputs)
-        updates[weight] = checked_update(weight, new_weight)
-        updates |= {old: checked_update(old, new_state[slot]) for slot, old in state.items()}
+        updates[weight], new_state = optimizer.checked_update(weight, grad, dict(state), inputs)
+        updates |= {old: new_state[slot] for slot, old in state.items()}
 
     counters = [optimizer.state(source.variables[0])["step"] for source in gradients]
     result = replace(
@@ -109,5 +107,5 @@ def add_updates(
         return result
     reason = "All weights lie end to end in one array, so one update serves them all."
     change = Change(f"{len(gradients)} updates", f"{len(jobs)} on flat arrays")
-    before = len(result.steps)
+    before = len(add_updates(computation, gradients, optimizer, flat=False).steps)
     return result.after_pass("flatten the update", reason, before, [change], len(gradients))

@@ -87,9 +87,10 @@ def _numeric(data: Any, what: str) -> Array:
 
 @np.errstate(all="ignore")
 def cast_exactly(array: Array, dtype: DType, what: str) -> Array:
-    """Floats may round, but a cast to integers or booleans must not change any value."""
+    """Floats may round, but a cast that may hold labels must not change any value."""
     result = array.astype(dtype, order="C", copy=False)
-    if dtype.kind != "f" and array.dtype != dtype and (changed := result != array).any():
+    must_be_exact = dtype.kind != "f" or (dtype.itemsize == 2 and array.dtype.kind != "f")
+    if must_be_exact and array.dtype != dtype and (changed := result != array).any():
         value = array[changed].flat[0]
         error = MissingValueError if np.isnan(value) else ShapeError
         raise error(f"{what} holds {dtype} values, so it cannot take {value}")

@@ -113,7 +113,7 @@ def _check_zero_is_meant(y: Tensor, x: Tensor, unused_is_zero: bool) -> None:
     if any(node.site.phase == "backward" for node in order):
         return  # the derivative of a constant or of a step is zero, as that of 3x or relu shows
     if x in set(order):
-        if blocker := _blocker(order, {x}):
+        if (blocker := _blocker(order, {x})) is not None:
             raise no_gradient_through(blocker)
     elif not unused_is_zero:
         raise GraphError(
@@ -150,7 +150,7 @@ def no_gradient_through(node: Tensor) -> GraphError:
 def nothing_to_differentiate(output: Tensor, sources: Collection[Tensor] = ()) -> GraphError:
     order = topological_order([output])
     trainable = {node for node in order if node._requires_grad}
-    if blocker := _blocker(order, trainable | set(sources)):
+    if (blocker := _blocker(order, trainable | set(sources))) is not None:
         return no_gradient_through(blocker)
     return GraphError(
         f"nothing that {output.describe()} depends on needs a gradient. Make the leaves with "

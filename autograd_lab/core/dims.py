@@ -26,6 +26,12 @@ class Formula(NamedTuple):
     def __str__(self) -> str:
         return self.text
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Formula) and self.text == other.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
 
 def _formula(sign: str, function: Callable[..., Any], flip: bool = False) -> Callable[..., Any]:
     def method(self: Dim, other: Any) -> Any:
@@ -44,8 +50,6 @@ class Dim:
     >>> 2 * batch * time // batch
     2*time
     """
-
-    __array_ufunc__ = None  # so that NumPy scalars leave arithmetic to us
 
     def __init__(self, factors: Iterable[str | Formula], multiple: int = 1) -> None:
         self.factors = tuple(sorted(factors, key=str))
@@ -88,6 +92,14 @@ class Dim:
         if isinstance(other, int) and other == 0:
             return self
         return _formula("+", operator.add)(self, other)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any) -> Any:
+        if method != "__call__" or not all(isinstance(x, Dim) or not np.ndim(x) for x in operands):
+            return NotImplemented
+        plain = tuple(x if isinstance(x, Dim) else np.asarray(x).item() for x in operands)
+        if ufunc is np.multiply:
+            return plain[0] * plain[1]
+        return Dim([Formula(f"{ufunc.__name__}({', '.join(map(str, plain))})", ufunc, plain)])
 
     def __neg__(self) -> Dim:
         return Dim(self.factors, -self.multiple)

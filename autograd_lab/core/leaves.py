@@ -121,6 +121,7 @@ class Variable(Tensor):
 
     __iadd__, __isub__ = _in_place("add"), _in_place("subtract")
     __imul__, __itruediv__ = _in_place("multiply"), _in_place("divide")
+    __ipow__ = _in_place("power")
 
 
 def no_value_to_take() -> GraphError:

@@ -71,10 +71,11 @@ class Op(Showable):
         elif cls.__module__.startswith("autograd_lab.ops.") and isinstance(cls.name, str):
             OPS[cls.name] = cls
         if not cls.__module__.startswith("autograd_lab.") and "kernel" in vars(cls):
+            cls.pure = vars(cls).get("pure", False)  # it may count, print or draw random numbers
             if "operands" not in vars(cls):
                 cls.operands = operand_names(cls.kernel)
             if inspect.isfunction(vars(cls)["kernel"]):
-                cls.kernel = _with_read_only_inputs(cls.kernel)
+                cls.kernel = _guarded(cls.kernel)
 
     def __call__(self, *operands: Any) -> Tensor:
         return al.core.apply.apply(self, operands)
@@ -130,14 +131,20 @@ class Op(Showable):
         return f"{self.name}({settings})"
 
 
-def _with_read_only_inputs(kernel: Callable[..., Any]) -> Callable[..., Any]:
-    """A slip such as `x *= 2` in a student's kernel must not change the tensor behind x."""
+UNWRITTEN = 0.0123456789  # an unlikely result, which shows that a kernel left `out` alone
+
+
+def _guarded(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """A student's kernel, kept from two slips: `x *= 2`, and `out = ...` for `out[...] = ...`."""
 
     @functools.wraps(kernel)
     def guarded(op: Op, *arrays: Array, out: Array) -> None:
-        result = kernel(op, *(read_only(array.view()) for array in arrays), out=out)
-        if result is not None and result is not out:
-            raise GraphError(f"the kernel of {op.name} returned its result. Write `out[...] = `.")
+        is_apart = not any(np.may_share_memory(array, out) for array in arrays)
+        if is_marked := is_apart and out.dtype.kind == "f" and out.size:
+            out.fill(UNWRITTEN)
+        kernel(op, *(read_only(array.view()) for array in arrays), out=out)
+        if is_marked and (out == UNWRITTEN).all():
+            raise GraphError(f"the kernel of {op.name} wrote no result. Write `out[...] = ...`.")
 
     return guarded
 

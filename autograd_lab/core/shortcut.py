@@ -20,9 +20,11 @@ def apply_to_alike(op: Op, operands: Sequence[Any]) -> Tensor | None:
 
     Nothing needs casting, checking or routing then. For any other call, this returns None.
     """
-    like = operands[0]
-    if not isinstance(like, Tensor) or (not like.shape and isinstance(operands[-1], Tensor)):
-        like = operands[-1]
+    like, last = operands[0], operands[-1]
+    if not isinstance(like, Tensor) or (
+        isinstance(last, Tensor) and not (like.guard or like.shape)
+    ):
+        like = last  # the first is a number or a scalar
     if not isinstance(like, Tensor) or like.dtype.kind != "f" or like.guard:
         return None
     if context.branches or context.lazy or len(like.shape) > 2:

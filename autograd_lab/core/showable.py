@@ -9,6 +9,10 @@ def show(thing: object) -> dict[str, Any]:
     return bundle(thing)
 
 
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
 class Showable:
     """Gives a class a rich form in Jupyter. Its `repr` is the plain form."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,7 +11,7 @@ import numpy as np
 
 import autograd_lab as al
 from autograd_lab.core.arrays import Array, DType, as_array, read_only
-from autograd_lab.core.context import Site
+from autograd_lab.core.context import Site, context
 from autograd_lab.core.dims import Shape, size_of
 from autograd_lab.core.notation import Notation
 from autograd_lab.core.showable import Showable
@@ -44,6 +45,7 @@ class Tensor(Notation, Showable):
     site = Site()
     guard: Guard = frozenset()
     dead = False  # on a branch that was not taken
+    squashed_by: str | None = None  # "softmax" or "sigmoid", if it came straight from one
     measured = True  # see `Unmeasured`
     _requires_grad = False
     _grad: Array | None = None
@@ -59,7 +61,7 @@ class Tensor(Notation, Showable):
     def value(self) -> Array:
         """The numbers, as a read-only array that never changes."""
         if self.array is not None:
-            return read_only(self.array)
+            return read_only(self.array).view()  # a view cannot be made writable again
         if self.dead:
             raise GraphError(
                 f"{self.describe()} is dead: it lies on the branch that was not taken. "
@@ -151,6 +153,7 @@ class Tensor(Notation, Showable):
         return bool(self.array)
 
     def __float__(self) -> float:
+        self._refuse_to_drop_gradient()
         return float(self.item())
 
     def __int__(self) -> int:
@@ -171,7 +174,26 @@ class Tensor(Notation, Showable):
         return (self[row] for row in range(len(self)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        self._refuse_to_drop_gradient()
         return np.array(self.value, dtype=dtype, copy=copy)
+
+    def _refuse_to_drop_gradient(self) -> None:
+        if not self._requires_grad or not context.recording:
+            return
+        if context.transforming:
+            raise GraphError(
+                f"np.array, float or a `math` function would cut {self.describe()} off from the "
+                "derivative. Use al.stack and our ops, or .value if you want only the numbers."
+            )
+        # pandas and SciPy convert the right operand of their `@`, and never offer it to us.
+        if sys._getframe(2).f_code.co_name in ("dot", "_matmul_dispatch"):
+            raise GraphError(
+                f"this product would lose the gradient of {self.describe()}. "
+                "Write al.matmul(left, right), or al.tensor(left) @ right."
+            )
+
+    def __contains__(self, number: Any) -> bool:
+        return number in self.value
 
     def to_numpy(self) -> Array:
         """The value. Matplotlib looks for a method of this name."""

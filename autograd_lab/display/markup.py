@@ -13,6 +13,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from autograd_lab.core.showable import count as count
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -164,10 +166,6 @@ def number(value: float, digits: int = 4) -> str:
     ('0', '0.6667', '123456', 'True')
     """
     return str(value) if isinstance(value, int) else f"{value + 0.0:.{digits}g}"
-
-
-def count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'s' * (n != 1)}"
 
 
 def more(n: int, noun: str) -> Html:

@@ -178,7 +178,11 @@ def passes_html(passes: Passes) -> Html:
             details = markup.fold(markup.count(each.changed, "change"), table) if examples else ""
             what = markup.stack(each.reason, details)
         rows.append(
-            (markup.tag("b", each.name), f"{each.steps_before:,} → {each.steps_after:,}", what)
+            (
+                markup.tag("b", each.name),
+                f"{each.steps_before:,}\u00a0→\u00a0{each.steps_after:,}",
+                what,
+            )
         )
     return markup.table(("pass", "steps", "why, and what changed"), rows)
 

@@ -68,4 +68,12 @@ def capture(tables: Tables, roots: Iterable[Tensor]) -> dict[int, int]:
             is_this = output == outputs[position] and name is not None
             tables.tensors[output] = record._replace(name=name) if is_this else record
         ids[tensor.serial] = outputs[position]
+
+    # The steps of one call share its site, so that is how a derivative finds the node it is of.
+    node_of = {t: tables.tensors[ids[t.serial]].node for t in order if t.op is not None}
+    calls = {id(t.site): node for t, node in node_of.items()}
+    for tensor, node in node_of.items():
+        origin = tensor.site.origin
+        if origin is not None and id(origin.site) in calls:
+            tables.derivatives[calls[id(origin.site)]] = node
     return ids

@@ -30,6 +30,7 @@ class Tables:
         self.edges_out: dict[int, dict[int, None]] = {}  # by source, as ordered sets
         self.placeholders: dict[str, int] = {}  # node ids, by name
         self.ends: dict[tuple[str, str | None], int] = {}  # tensor ids of the outputs and the loss
+        self.derivatives: dict[int, int] = {}  # for a node, one that was made by differentiating it
         self.counts: Counter[str] = Counter()  # never wound back, so no id is used twice
         self.lock = threading.RLock()
         self.journal: list[tuple[dict[Any, Any], Any, Any]] | None = None
@@ -131,6 +132,12 @@ class Tables:
         return self.add_edge(tensor, sink, sink_index)
 
     def disconnect(self, edge: Edge) -> None:
+        is_stored = self.nodes[edge.source].op in ("parameter", "constant")
+        if self.derivatives.get(edge.sink) in self.nodes and not is_stored:
+            raise GraphError(
+                f"the graph holds a derivative of {self.nodes[edge.sink].describe()}, which this "
+                "edit would leave behind. Edit the model first, and call al.gradients afterwards."
+            )
         self.put(self.edges, edge.id)
         self.put(self.edges_into, (edge.sink, edge.sink_index))
         self.put(self.edges_out[edge.source], edge.id)

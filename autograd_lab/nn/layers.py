@@ -72,7 +72,7 @@ class Dropout(Module):
         self.p = modes.Dropout(p).p  # the op checks it
 
     def forward(self, x: Any) -> Tensor:
-        return modes.Dropout(self.p).following(self.training)(x)
+        return al.dropout(x, self.p, self.training)
 
 
 class Flatten(Module):

@@ -14,6 +14,7 @@ from autograd_lab.core.promotion import as_tensor, cast
 from autograd_lab.core.showable import Showable
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import ShapeError
+from autograd_lab.ops.modes import ModuleMode
 
 
 class Module(Showable):
@@ -28,8 +29,17 @@ class Module(Showable):
     (['factor'], 6.0)
     """
 
-    training = True  # for eager calls. In a program, the call sets the mode.
+    _training = True
     forward: Callable[..., Any]
+
+    @property
+    def training(self) -> Any:
+        """The mode of eager calls. In a program the call sets it, also for ops given this."""
+        return ModuleMode(self._training) if context.modules else self._training
+
+    @training.setter
+    def training(self, mode: bool) -> None:
+        self._training = bool(mode)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         outer = context.modules
@@ -124,7 +134,7 @@ class Module(Showable):
 
     def settings(self) -> str:
         """What the repr shows between the brackets."""
-        named = [(k, v) for k, v in vars(self).items() if k != "training" and _is_setting(v)]
+        named = [(k, v) for k, v in vars(self).items() if not k.startswith("_") and _is_setting(v)]
         return ", ".join(f"{name}={value!r}" for name, value in named)
 
     def __repr__(self) -> str:

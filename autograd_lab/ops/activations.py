@@ -134,7 +134,9 @@ def sigmoid(x: Any) -> Tensor:
     >>> al.sigmoid([-1000.0, 0.0, 1000.0]).value
     array([0. , 0.5, 1. ])
     """
-    return Sigmoid()(x)
+    result = Sigmoid()(x)
+    result.squashed_by = "sigmoid"
+    return result
 
 
 @public(Tanh)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from autograd_lab.core.arrays import Array
-from autograd_lab.core.context import Setting
+from autograd_lab.core.context import Setting, context
 from autograd_lab.core.dims import Shape, same_shape
 from autograd_lab.core.op import Gradients, Op, public
 from autograd_lab.core.promotion import as_tensor
@@ -142,7 +142,7 @@ def move_to_branch(gradient: Tensor, of: Tensor) -> Tensor:
     if gradient.guard - of.guard:
         gradient = OrElse()(gradient, zeros_like(of))
     gradient = route(gradient, of.guard)
-    if gradient.dead and of.array is not None:
+    if gradient.dead and of.array is not None and not context.branches:
         raise GraphError("a switch's predicate has changed since the forward pass. Run it again.")
     return gradient
 

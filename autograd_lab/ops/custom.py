@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,11 +13,11 @@ import numpy as np
 from autograd_lab.core.arrays import Array, DType
 from autograd_lab.core.dims import Dim, Formula, Shape
 from autograd_lab.core.op import Gradients, Op, operand_names
-from autograd_lab.core.promotion import common_dtype
+from autograd_lab.core.promotion import as_tensor, common_dtype
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, ShapeError
 
-TRIAL_SIZES = range(7, 100)  # stand in for unknown sizes
+TRIAL_SIZES = range(24, 2400, 24)  # stand in for unknown sizes. They divide by many numbers.
 
 
 class CustomOp(Op):
@@ -25,7 +27,7 @@ class CustomOp(Op):
         self, forward: Callable[..., Any], backward: Callable[..., Any], name: str
     ) -> None:
         self._forward, self._backward, self._name = forward, backward, name
-        self._shapes: dict[tuple[Shape, ...], Shape] = {}  # learnt from trial runs
+        self._shapes: dict[tuple[Shape, ...], Shape] = {}  # learnt from runs, by the inputs' shapes
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -38,7 +40,12 @@ class CustomOp(Op):
     def __call__(self, *operands: Any) -> Tensor:
         if not operands:
             raise GraphError(f"{self.name} needs at least one input")
-        return super().__call__(*operands)
+        floats = [x.dtype for x in operands if isinstance(x, Tensor) and x.dtype.kind == "f"]
+        dtype = floats[0] if floats else None
+        tensors = [as_tensor(x, dtype if isinstance(x, float) else None) for x in operands]
+        use = copy.copy(self)  # what it learns about shapes may hold for these operands only
+        use._shapes = dict(self._shapes)
+        return Op.__call__(use, *tensors)
 
     def run_forward(self, *arrays: Array) -> Array:
         # The user's code gets copies: it may keep them or write to them.
@@ -64,7 +71,9 @@ class CustomOp(Op):
         return np.asarray(result)
 
     def evaluate(self, inputs: Sequence[Tensor], arrays: Sequence[Any]) -> Array:
-        return self.run_forward(*arrays).astype(self.infer_dtype(*inputs), order="C")
+        result = self.run_forward(*arrays).astype(self.infer_dtype(*inputs), order="C")
+        self._shapes[tuple(operand.shape for operand in inputs)] = result.shape
+        return result
 
     def infer_dtype(self, *inputs: Tensor) -> DType:
         return common_dtype(inputs, "f")
@@ -79,8 +88,8 @@ class CustomOp(Op):
                 return _rename(result, sizes)
         unknown = list(dict.fromkeys(n for shape in shapes for n in shape if isinstance(n, Dim)))
         trials = [dict(zip(unknown, TRIAL_SIZES[shift:])) for shift in range(1 + bool(unknown))]
-        dtypes = tuple(operand.dtype for operand in inputs)
-        runs = [self.trial(tuple(_rename(s, sizes) for s in shapes), dtypes) for sizes in trials]
+        likes = tuple(x.dtype if x.array is None else x.array for x in inputs)
+        runs = [self.trial(tuple(_rename(s, sizes) for s in shapes), likes) for sizes in trials]
         shape = []
         for axis, seen in enumerate(zip(*runs)):
             followed = [dim for dim in unknown if seen == tuple(sizes[dim] for sizes in trials)]
@@ -88,18 +97,31 @@ class CustomOp(Op):
                 shape.append(followed[0] if followed else seen[0])
             else:  # no simple rule, so try again once the sizes are known
                 text = f"{self.name}({', '.join(map(str, shapes))}).shape[{axis}]"
-                shape.append(Dim([Formula(text, self.trial_size, (shapes, dtypes, axis))]))
+                shape.append(
+                    Dim([Formula(text, functools.partial(self.trial_size, likes), (shapes, axis))])
+                )
         if all(size in unknown or not isinstance(size, Dim) for size in shape):
             self._shapes[shapes] = tuple(shape)
         return tuple(shape)
 
-    def trial(self, shapes: tuple[Shape, ...], dtypes: tuple[DType, ...]) -> Shape:
-        random = np.random.default_rng(0)
-        stand_ins = [np.asarray(random.uniform(0.2, 0.8, s), t) for s, t in zip(shapes, dtypes)]
-        return self.run_forward(*stand_ins).shape
+    def trial(self, shapes: tuple[Shape, ...], likes: tuple[Any, ...]) -> Shape:
+        """`likes` holds each input's array or, if it has none, its dtype."""
+        uniform = np.random.default_rng(0).uniform
+        stand_ins = [
+            np.asarray(uniform(0.2, 0.8, shape), like) if isinstance(like, np.dtype) else like
+            for shape, like in zip(shapes, likes)
+        ]
+        try:
+            return self.run_forward(*stand_ins).shape
+        except Exception as error:
+            error.add_note(
+                f"{self.name} was run on stand-ins of shapes {list(shapes)}, to learn its output's "
+                "shape. If it cannot take any numbers, subclass al.Op and write infer_shape."
+            )
+            raise
 
-    def trial_size(self, shapes: tuple[Shape, ...], dtypes: tuple[DType, ...], axis: int) -> Any:
-        return self.trial(shapes, dtypes)[axis]
+    def trial_size(self, likes: tuple[Any, ...], shapes: tuple[Shape, ...], axis: int) -> Any:
+        return self.trial(shapes, likes)[axis]
 
     def kernel(self, *arrays: Array, out: Array) -> None:
         result = self.run_forward(*arrays)

@@ -17,6 +17,7 @@ from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, LabelError, ShapeError
 from autograd_lab.ops.creation import checked_labels
 from autograd_lab.ops.probabilities import LogSoftmax
+from autograd_lab.ops.reductions import shared_among
 from autograd_lab.ops.shapes import inverse
 
 TOLERANCE = 1e-3  # on the sum of a row of probabilities
@@ -82,7 +83,8 @@ class ClassLoss(Loss):
         """The gradient that reaches each sample's loss, ready to broadcast over the classes."""
         if self.reduction == "none":
             return al.expand_dims(grad, self.axis)
-        return grad / size_of(self.per_sample_shape(scores)) if self.reduction == "mean" else grad
+        count = size_of(self.per_sample_shape(scores))
+        return shared_among(grad, count) if self.reduction == "mean" else grad
 
 
 def _not_probabilities(rows: Array, axis: int) -> str | None:
@@ -202,16 +204,21 @@ class BinaryCrossEntropyWithLogits(PairLoss):
         return al.softplus(logits * (1 - 2 * positive)) + logits * (positive - t)
 
 
-def _refuse_probabilities(logits: Any, loss: str, instead: str) -> None:
-    made_by = getattr(logits, "op", None)
-    while made_by is not None and made_by.is_view:
-        logits = logits.inputs[0]
-        made_by = logits.op
-    if made_by is not None and made_by.name in ("softmax", "sigmoid"):
+TAKE_LOGITS = ("softmax_cross_entropy", "binary_cross_entropy_with_logits")
+
+
+def refuse_probabilities(made_by: str | None, loss: str) -> None:
+    if made_by in ("softmax", "sigmoid"):
         raise GraphError(
             f"{loss} takes raw scores and squashes them itself, but these come straight from "
-            f"{made_by.name}. {instead}"
+            f"{made_by}. Pass the logits. For rows of probabilities there is cross_entropy."
         )
+
+
+def _squashed_by(logits: Any) -> str | None:
+    while isinstance(logits, Tensor) and logits.op is not None and logits.op.is_view:
+        logits = logits.inputs[0]
+    return getattr(logits, "squashed_by", None)
 
 
 @public(CrossEntropy)
@@ -237,9 +244,7 @@ def softmax_cross_entropy(
     >>> float(al.softmax_cross_entropy([[-431.0, 279.0, 427.0]], [0]))
     858.0
     """
-    _refuse_probabilities(
-        logits, "softmax_cross_entropy", "Pass the logits, or use cross_entropy(probabilities, y)."
-    )
+    refuse_probabilities(_squashed_by(logits), "softmax_cross_entropy")
     return SoftmaxCrossEntropy(reduction, axis)(logits, target)
 
 
@@ -250,7 +255,7 @@ def binary_cross_entropy_with_logits(logits: Any, target: Any, reduction: str = 
     >>> float(al.binary_cross_entropy_with_logits([-500.0], [1]))
     500.0
     """
-    _refuse_probabilities(logits, "binary_cross_entropy_with_logits", "Pass the logits.")
+    refuse_probabilities(_squashed_by(logits), "binary_cross_entropy_with_logits")
     return BinaryCrossEntropyWithLogits(reduction)(logits, target)
 
 

@@ -37,13 +37,20 @@ class Mode(Op):
         out[...] = self.eagerly
 
 
+class ModuleMode(int):
+    """`self.training` inside a module's `forward`. Passed to an op, it pins nothing."""
+
+    def __repr__(self) -> str:
+        return repr(bool(self))
+
+
 class FollowsMode(Composite):
     training: bool | None  # a bool pins the mode, and None follows the call
     _eagerly = True  # what None means outside a program
 
-    def following(self, module_training: bool) -> FollowsMode:
-        self._eagerly = module_training
-        return self
+    def __post_init__(self) -> None:
+        if isinstance(self.training, ModuleMode):
+            self._eagerly, self.training = bool(self.training), None
 
     def mode(self) -> Tensor:
         pinned = self.training is not None
@@ -107,6 +114,7 @@ class Dropout(FollowsMode):
     def __post_init__(self) -> None:
         if not 0 <= self.p <= 1:
             raise ValueError(f"dropout's p is a probability between 0 and 1, not {self.p}")
+        super().__post_init__()
         self._draw = next(serials)
 
     def expand(self, x: Tensor) -> Tensor:

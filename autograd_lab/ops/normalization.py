@@ -122,9 +122,9 @@ class BatchNorm(FollowsMode):
     def trains_now(self, x: Tensor) -> bool:
         if self.training is not None:
             return self.training
-        return (
-            x.array is not None and self._eagerly if context.training is None else context.training
-        )
+        if context.training is not None:
+            return context.training
+        return self._eagerly and x.array is not None
 
 
 @public(LayerNorm)

@@ -84,7 +84,9 @@ def softmax(x: Any, axis: Any = -1) -> Tensor:
     >>> al.softmax([1000.0, 1000.0]).value
     array([0.5, 0.5])
     """
-    return Softmax(axis)(x)
+    result = Softmax(axis)(x)
+    result.squashed_by = "softmax"
+    return result
 
 
 @public(LogSoftmax)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import autograd_lab as al
-from autograd_lab.core.arrays import INT64, Array, DType
+from autograd_lab.core.arrays import FLOAT64, INT64, Array, DType
 from autograd_lab.core.dims import Dim, Shape, normalize_axes, normalize_axis, size_of
 from autograd_lab.core.op import Composite, Gradients, Op, public
 from autograd_lab.core.promotion import cast
@@ -16,6 +16,13 @@ from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import ShapeError
 from autograd_lab.ops.selection import mask
+
+LONGEST_SUM = 1 << 16  # terms that float32 can add one after another
+
+
+def shared_among(x: Tensor, count: Any) -> Tensor:
+    """x / count. In float16, a count past 65,504 would itself overflow."""
+    return cast(cast(x, np.promote_types(x.dtype, np.float32)) / count, x.dtype)
 
 
 @dataclass(eq=False, repr=False)
@@ -51,6 +58,14 @@ class Reduction(Op):
         axes = self.axes(x)
         return tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
 
+    def total(self, x: Array, out: Array) -> Any:
+        """The sum, added up in a dtype that is wide enough for its length."""
+        wide = np.promote_types(out.dtype, np.float32) if out.dtype.kind == "f" else out.dtype
+        is_pairwise = out.size == 1 and x.flags.forc  # otherwise, rounding errors pile up
+        if wide == np.float32 and x.size > LONGEST_SUM * out.size and not is_pairwise:
+            wide = FLOAT64
+        return np.add.reduce(x, axis=self.axis, dtype=wide, keepdims=self.keepdims)
+
     def with_axes(self, result: Tensor, x: Tensor) -> Tensor:
         """Put the collapsed axes back with size 1, so that `result` broadcasts against x."""
         return result if self.keepdims or not result.ndim else result.reshape(self.kept_shape(x))
@@ -64,7 +79,7 @@ class Sum(Reduction):
         return x.dtype if x.dtype.kind == "f" else INT64
 
     def kernel(self, x: Array, out: Array) -> None:
-        np.add.reduce(x, axis=self.axis, dtype=out.dtype, out=out, keepdims=self.keepdims)
+        out[...] = self.total(x, out)
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
         return al.broadcast_to(self.with_axes(grad, x), x.shape)
@@ -75,12 +90,10 @@ class Mean(Reduction):
     samples = [*Reduction.samples, Sample(())]
 
     def kernel(self, x: Array, out: Array) -> None:
-        wide = np.promote_types(x.dtype, np.float32)  # a float16 sum overflows at 65,504
-        total = np.add.reduce(x, axis=self.axis, dtype=wide, keepdims=self.keepdims)
-        np.divide(total, x.size // (out.size or 1), out=out)
+        np.divide(self.total(x, out), np.int64(x.size // (out.size or 1)), out=out)
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
-        return al.broadcast_to(self.with_axes(grad, x) / self.count(x), x.shape)
+        return al.broadcast_to(shared_among(self.with_axes(grad, x), self.count(x)), x.shape)
 
 
 class Extreme(Reduction):
@@ -138,7 +151,7 @@ class Var(Composite, Reduction):
         freedom: float | Dim = self.count(x) - self.ddof
         if not isinstance(freedom, Dim) and freedom < 0:
             freedom = 0
-        return sum(squares, self.axis, keepdims=self.keepdims) / freedom
+        return shared_among(sum(squares, self.axis, keepdims=self.keepdims), freedom)
 
 
 class Std(Var):

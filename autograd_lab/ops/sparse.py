@@ -28,10 +28,21 @@ EXAMPLE = Pattern((2, 3), [0, 2, 4])
 
 
 @dataclass(eq=False, repr=False)
-class CsrMatMul(Op):
+class Patterned(Op):
+    pattern: Pattern
+
+    def __post_init__(self) -> None:
+        self._positions = self.pattern.positions
+
+    def require_same_pattern(self, output: Tensor) -> None:
+        if output.array is not None and not np.array_equal(self._positions, self.pattern.positions):
+            raise GraphError("a sparse layer was loaded after the forward pass. Run that again.")
+
+
+@dataclass(eq=False, repr=False)
+class CsrMatMul(Patterned):
     """W·columns, or Wᵀ·columns, touching only the stored weights."""
 
-    pattern: Pattern
     transposed: bool = False
     name, latex, operands = "csr_matmul", r"\operatorname{csr}(#1) \, #2", ("values", "columns")
     precedence = 2
@@ -45,6 +56,7 @@ class CsrMatMul(Op):
         out[...] = self.pattern.matrix(values, self.transposed) @ columns
 
     def backward(self, grad: Tensor, output: Tensor, values: Tensor, columns: Tensor) -> Gradients:
+        self.require_same_pattern(output)
         sides = (columns, grad) if self.transposed else (grad, columns)
         return (
             lambda: StoredProducts(self.pattern)(*sides),
@@ -55,11 +67,9 @@ class CsrMatMul(Op):
         return int(2 * values.size * columns.shape[1])
 
 
-@dataclass(eq=False, repr=False)
-class StoredProducts(Op):
+class StoredProducts(Patterned):
     """The entries of A·Bᵀ at the places where weights are stored."""
 
-    pattern: Pattern
     name, latex = "stored_products", r"\operatorname{stored}(#1 \, {#2}^\top)"
     operands = ("a", "b")
     samples = [Sample((2, 2), (3, 2), pattern=EXAMPLE)]
@@ -77,6 +87,7 @@ class StoredProducts(Op):
             np.einsum("ij,ij->i", a.take(rows[part], 0), b.take(columns[part], 0), out=out[part])
 
     def backward(self, grad: Tensor, output: Tensor, a: Tensor, b: Tensor) -> Gradients:
+        self.require_same_pattern(output)
         return (
             lambda: CsrMatMul(self.pattern)(grad, b),
             lambda: CsrMatMul(self.pattern, transposed=True)(grad, a),
@@ -86,11 +97,9 @@ class StoredProducts(Op):
         return int(2 * output.size * a.shape[1])
 
 
-@dataclass(eq=False, repr=False)
-class Densify(Op):
+class Densify(Patterned):
     """The whole weight matrix. A program packs it once, and again only when the values change."""
 
-    pattern: Pattern
     name, latex, operands = "densify", r"\operatorname{dense}(#1)", ("values",)
     samples = [Sample((3,), pattern=EXAMPLE)]
 
@@ -102,6 +111,7 @@ class Densify(Op):
         out.reshape(-1)[self.pattern.positions] = values
 
     def backward(self, grad: Tensor, output: Tensor, values: Tensor) -> Gradients:
+        self.require_same_pattern(output)
         return grad.reshape(-1)[self.pattern.positions]
 
     def flops(self, output: Tensor, values: Tensor) -> int:

@@ -44,7 +44,8 @@ class Pattern:
 
     @property
     def positions(self) -> Array:
-        return self.variable.value
+        assert self.variable.array is not None
+        return self.variable.array
 
     @property
     def density(self) -> float:

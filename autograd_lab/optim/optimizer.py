@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -107,6 +107,16 @@ class Optimizer(Showable):
         trained = (p for p in self._parameters if p.requires_grad)
         return [ages.setdefault(int(self.state(p)["step"]), len(ages)) for p in trained]
 
+    def checked_update(
+        self, weight: Tensor, grad: Tensor, state: State, coefficients: Mapping[str, Tensor]
+    ) -> tuple[Tensor, State]:
+        """`update`, with results that fit, and a new weight that is finite only if `grad` is."""
+        new, slots = self.update(weight, grad, dict(state), **coefficients)
+        new = _fitted(weight, new)
+        if not self.update.__module__.startswith("autograd_lab."):
+            new = new + 0 * grad  # a rule that only compares would hide a NaN
+        return new, {slot: _fitted(old, slots.get(slot)) for slot, old in state.items()}
+
     def clipped(self, gradients: Sequence[Tensor]) -> Sequence[Tensor]:
         """The gradients, scaled down together if their joint length is above `max_grad_norm`."""
         if self.max_grad_norm is None:
@@ -136,9 +146,9 @@ class Optimizer(Showable):
                 for name, value in self.coefficients(lr, count).items()
             }
             slots: State = {slot: state[slot] for slot in self.slots}
-            weight, slots = self.update(parameter, grad, slots, **coefficients)
+            weight, slots = self.checked_update(parameter, grad, slots, coefficients)
             for variable, new in [(parameter, weight), *((state[k], slots[k]) for k in self.slots)]:
-                pending.append((variable, checked_update(variable, new).value))
+                pending.append((variable, new.value))
                 if not np.isfinite(new.value).all():
                     raise NumericalError(
                         f"the gradient or the update of {parameter.describe()} is not finite, so "
@@ -178,7 +188,7 @@ def _checked(name: str, value: Any) -> float:
     return float(value)
 
 
-def checked_update(old: Tensor, new: Tensor) -> Tensor:
+def _fitted(old: Tensor, new: Tensor | None) -> Tensor:
     if not isinstance(new, Tensor) or new.shape != old.shape:
-        raise GraphError(f"`update` must return tensors in the shape of the weight, {old.shape}")
+        raise GraphError(f"`update` must return a weight and every slot, each of shape {old.shape}")
     return cast(new, old.dtype)

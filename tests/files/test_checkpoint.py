@@ -54,8 +54,9 @@ def test_the_stored_version_1_file_opens():
     assert (run.optimizer.steps, run.optimizer.lr) == (3, 0.01)
     close(run.program.predict([[1, 0, -1, 2]]), [[0.308311, 0.286736, 0.404953]], 1e-5)
     assert generator.bit_generator.random_raw() == 13802185202439552333
-    run.program.step(*batch())
-    close(run.program.predict([[1, 0, -1, 2]]), [[0.309527, 0.290616, 0.399857]], 1e-4)
+    # Losses, since Adam turns the mere rounding in the gradient of a bias before batch norm into
+    # steps, which show in predictions and differ between CPUs.
+    close([run.program.step(*batch()) for _ in range(3)], [1.473003, 1.260831, 1.352941], 1e-5)
 
 
 def test_settings_are_restored_with_the_slots_that_they_need(path):

@@ -23,14 +23,13 @@ from autograd_lab.ops.linear_algebra import AddBias, MatMul
 from autograd_lab.ops.losses import SoftmaxCrossEntropy
 from autograd_lab.ops.normalization import Standardize
 from autograd_lab.ops.probabilities import Softmax
-from autograd_lab.ops.reductions import Mean, Sum
+from autograd_lab.ops.reductions import LONGEST_SUM, Mean, Sum
 from autograd_lab.ops.selection import Mask
 from autograd_lab.ops.shapes import Transpose
 
 SMALL = (
     16_384  # elements. Below this, a call's fixed cost matters more than its passes over memory.
 )
-LONGEST_SUM = 1 << 16  # beyond this, NumPy's pairwise sum is noticeably more accurate than BLAS
 FEW_CLASSES = 32
 
 
