@@ -113,7 +113,7 @@ class Optimizer(Showable):
         """`update`, with results that fit, and a new weight that is finite only if `grad` is."""
         new, slots = self.update(weight, grad, dict(state), **coefficients)
         new = _fitted(weight, new)
-        if not self.update.__module__.startswith("autograd_lab."):
+        if self.update.__module__ != "autograd_lab.optim.rules":
             new = new + 0 * grad  # a rule that only compares would hide a NaN
         return new, {slot: _fitted(old, slots.get(slot)) for slot, old in state.items()}
 
