@@ -49,10 +49,11 @@ def sections(text):
 
 
 def ops_without_math(text):
-    """The public ops that head no section with displayed math that includes a gradient."""
+    """The public ops that head no section with displayed math that includes a derivative."""
     derived = set()
     for heading, body in sections(text):
-        if any(r"\bar" in formula for formula in re.findall(r"(?s)\$\$(.+?)\$\$", body)):
+        math = " ".join(re.findall(r"(?s)\$\$(.+?)\$\$", body))
+        if r"\bar" in math or r"\partial" in math:
             derived.update(re.findall(r"`(\w+)`", heading))
     return set(al.ops.__all__) - derived
 
