@@ -65,7 +65,7 @@ def _grids(report: Report, evidence: Evidence) -> Html:
     part = f" Shown: {shown.size} of {evidence.x.size:,}." * (shown.size < evidence.x.size)
     return markup.stack(
         markup.beside(drawn(report.titles[0], yours, wrong), drawn(report.titles[1], true, plain)),
-        markup.muted(f"Framed elements differ. Blue is positive and orange negative.{part}"),
+        markup.muted(f"Framed elements differ. Blue is negative and red positive.{part}"),
     )
 
 
@@ -91,7 +91,7 @@ def _label(text: object) -> Html:
 def cell(value: float, scale: float, marked: bool, digits: int = 4) -> Html:
     """A number, tinted by its sign and its share of `scale`, and framed if it is marked."""
     strength = 0.55 * abs(value) / scale if np.isfinite(value) else 0
-    fill = markup.tint(markup.BLUE if value > 0 else markup.ORANGE, round(strength, 2))
+    fill = markup.tint(markup.BLUE if value < 0 else markup.VERMILION, round(strength, 2))
     frame = markup.VERMILION if marked else "transparent"
     style = f"padding:2px 6px;text-align:right;background-color:{fill};border:2px solid {frame}"
     return tag(

@@ -89,6 +89,8 @@ class Report:
     def headline(self) -> str:
         what = "gradient" if self.order == 1 else f"derivative of order {self.order}"
         whose = f" for {self.input}" if self.input else ""
+        if self.ok and self.input and ", " in self.input and "(" not in self.input:
+            return f"The {what} is right for each of {self.input}."
         if self.ok:
             return f"The {what}{whose} is right."
         if self.op is None:

@@ -54,7 +54,7 @@ def module_html(module: Module) -> Html:
             name = markup.tag(
                 "span", markup.shorten(path), style=f"margin-left:{path.count('.')}em"
             )
-            settings = markup.muted(" ", markup.shorten(layer.settings(), 70))
+            settings = markup.muted(" ", markup.shorten(layer.settings(), 120))
             size = _size(weight for _, weight in owned[path])
             kind = markup.join([type(layer).__name__, settings])
             rows.append((name, kind, _shapes(owned[path]), f"{size:,}" if size else ""))
