@@ -175,9 +175,16 @@ def measure_charts(
             if (name := f"{part}_{measure}") in curves
         ]
         if lines:
-            lines, is_loss = behind.get(measure, []) + lines, measure == "loss"
+            # A long earlier run must not squeeze this one into a sliver at the left edge.
+            reach = 3 * max((x for line in lines for x, _ in line.points[-1:]), default=0)
+            earlier = [_up_to(max(reach, 20), line) for line in behind.get(measure, [])]
+            lines, is_loss = earlier + lines, measure == "loss"
             charts.append(chart(lines, measure, log=is_loss, percent=not is_loss, ink=ink))
     return charts
+
+
+def _up_to(end: float, line: Line) -> Line:
+    return line._replace(points=[point for point in line.points if point[0] <= end])
 
 
 def history_bundle(history: History, text: str) -> dict[str, str]:
