@@ -1,11 +1,12 @@
 """Ops that only passes make. The backward pass exists by then, so they need no gradient rules.
 
-Each is made for one shape and dtype, and keeps the constants that its kernel needs.
+Each is made for one shape and dtype, and keeps the constants and scratch that its kernel needs.
 """
 
 from __future__ import annotations
 
 import numpy as np
+from numpy import divide, exp, log, multiply, sign, subtract  # quicker to reach by bare names
 
 from autograd_lab.core.arrays import Array, DType
 from autograd_lab.core.dims import Shape
@@ -81,7 +82,7 @@ class ReluBackward(Op):
         if out.dtype.kind == "f":  # generated code makes these views once, and passes them in
             grad, output, out = (x.view(f"u{x.itemsize}") for x in (grad, output, out))
         # Read as integers, the output's sign is 0 or 1, and 0 times anything is exactly 0.
-        np.multiply(grad, np.sign(output, out), out)
+        multiply(grad, sign(output, out), out)
 
 
 class IdentityRows(OneHot):
@@ -102,19 +103,21 @@ class RowSoftmax(Softmax):
 
     name, in_place = "softmax", False
 
-    def __init__(self, classes: int, dtype: DType, repeat_sums: bool) -> None:
+    def __init__(self, x: Tensor, repeat_sums: bool) -> None:
         super().__init__()
         # With a square of ones, each row's sum comes out already repeated along the row.
-        self._ones = np.ones((classes, classes if repeat_sums else 1), dtype)
+        rows, classes = x.shape
+        self._ones = np.ones((classes, classes if repeat_sums else 1), x.dtype)
+        self._sums = np.empty((rows, self._ones.shape[1]), x.dtype)
 
     def kernel(self, x: Array, out: Array) -> None:
-        sums = np.exp(x, out).dot(self._ones)
+        sums = exp(x, out).dot(self._ones, self._sums)
         in_range = sums.item(sums.argmax()) < 1e30
         if in_range and out.item(out.argmin()) > 1e-37:
-            np.divide(out, sums, out)
+            divide(out, sums, out)
         elif in_range and sums.item(sums.argmin()) > 1e-30:
             # Something underflowed, as a masked score does, but the sums are good shifts.
-            np.exp(np.subtract(x, np.log(sums), out), out)
+            exp(subtract(x, log(sums), out), out)
         else:
             super().kernel(x, out)
 
@@ -128,14 +131,18 @@ class SharedSoftmaxLoss(Op):
     def __init__(self, reduction: str, logits: Tensor) -> None:
         rows, classes = logits.shape
         self.reduction, self._ones = reduction, np.ones(classes, logits.dtype)
+        self._products, self._picked = (
+            np.empty(logits.shape, logits.dtype),
+            np.empty(rows, logits.dtype),
+        )
         self._weights = np.full(rows, -1 / rows if reduction == "mean" else -1, logits.dtype)
 
     def infer_shape(self, *_: Tensor) -> Shape:
         return ()
 
     def kernel(self, p: Array, one_hot: Array, logits: Array, out: Array) -> None:
-        picked = np.multiply(p, one_hot).dot(self._ones)
+        picked = multiply(p, one_hot, self._products).dot(self._ones, self._picked)
         if picked.item(picked.argmin()) > 1e-20:
-            np.log(picked, picked).dot(self._weights, out)
+            log(picked, picked).dot(self._weights, out)
         else:  # a probability has lost its digits, so go back to the logits
             SoftmaxCrossEntropy(self.reduction).kernel(logits, one_hot, out=out)

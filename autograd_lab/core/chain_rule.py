@@ -57,7 +57,7 @@ def inputs_as_seen(node: Tensor) -> Sequence[Tensor]:
     inputs = list(node.inputs)
     for position, array in enumerate(node.seen):
         leaf = inputs[position]
-        if leaf.op is None and leaf.array is not array and array is not None:
+        if leaf.array is not array and array is not None:
             inputs[position] = then = Tensor(array.shape, array.dtype, array)
             then.op, then.inputs, then.seen = al.ops.shapes.Identity(), (leaf,), (array,)
             then._requires_grad = leaf._requires_grad

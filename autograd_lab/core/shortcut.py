@@ -31,20 +31,25 @@ def apply_to_alike(op: Op, operands: Sequence[Any]) -> Tensor | None:
         return None
     shape, dtype, inputs, arrays = like.shape, like.dtype, [], []
     for x in operands:
-        if type(x) is float or type(x) is int:
+        if x is like:
+            pass
+        elif type(x) is float or type(x) is int:
             x = Literal(np.array(x, dtype))
         elif not isinstance(x, Tensor) or x.guard or x.dtype is not dtype:
             return None
-        if (array := x.array) is None or (x.shape and x.shape != shape):
+        elif x.shape and x.shape != shape:
+            return None
+        if (array := x.array) is None:
             return None
         inputs.append(x)
         arrays.append(array)
     out = np.empty(shape, dtype)
     QUIET.copy().run(op.kernel, *arrays, out=out)
-    if not context.recording:
-        return Variable(shape, dtype, out)
+    site = context.site
+    if not context.recording:  # only the user's own snapshots need to be variables
+        return (Tensor if site and site.phase == "backward" else Variable)(shape, dtype, out)
     node = Tensor(shape, dtype, out)
     node.op, node.inputs, node.seen = op, tuple(inputs), arrays
-    node.site = context.site or user_site(skip=4)
+    node.site = site or user_site(skip=4)
     node._requires_grad = inputs[0]._requires_grad or inputs[-1]._requires_grad
     return node

@@ -93,7 +93,7 @@ class Size(Op):
 
 def checked_labels(labels: Array, count: int, what: str = "class label") -> Array:
     """The labels as int64, once it is certain that each is one of 0, 1, ..., count - 1."""
-    whole = labels.astype(INT64, copy=False)
+    whole = labels if labels.dtype is INT64 else labels.astype(INT64)
     unsigned = whole.view(UINT64)  # negatives turn huge, so one test covers both ends
     in_range = not whole.size or unsigned.item(unsigned.argmax()) < count
     if in_range and (whole is labels or (whole == labels).all()):

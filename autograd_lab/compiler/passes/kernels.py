@@ -139,7 +139,7 @@ def choose_kernels(computation: Computation) -> Computation:
                     return fast_ops.ReluBackward()(x, relu)
             case Softmax() as op, (x,) if type(op) is Softmax and _is_last(op.axis, x):
                 repeat_sums = x.shape[-1] <= FEW_CLASSES and x.size <= SMALL
-                softmax = fast_ops.RowSoftmax(x.shape[-1], x.dtype, repeat_sums)
+                softmax = fast_ops.RowSoftmax(_rows(x), repeat_sums)
                 return reshaped(softmax(_rows(x)), x.shape)
             case OneHot(), (labels,) if node.shape[-1] <= FEW_CLASSES:
                 return fast_ops.IdentityRows(node.shape[-1], node.dtype)(labels)
