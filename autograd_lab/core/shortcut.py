@@ -31,15 +31,11 @@ def apply_to_alike(op: Op, operands: Sequence[Any]) -> Tensor | None:
         return None
     shape, dtype, inputs, arrays = like.shape, like.dtype, [], []
     for x in operands:
-        if x is like:
-            pass
-        elif type(x) is float or type(x) is int:
+        if type(x) is float or type(x) is int:
             x = Literal(np.array(x, dtype))
-        elif not isinstance(x, Tensor) or x.guard or x.dtype is not dtype:
+        elif x is not like and (not isinstance(x, Tensor) or x.guard or x.dtype is not dtype):
             return None
-        elif x.shape and x.shape != shape:
-            return None
-        if (array := x.array) is None:
+        if (array := x.array) is None or (x.shape != shape and x.shape):
             return None
         inputs.append(x)
         arrays.append(array)
