@@ -27,9 +27,7 @@ from autograd_lab.ops.reductions import LONGEST_SUM, Mean, Sum
 from autograd_lab.ops.selection import Mask
 from autograd_lab.ops.shapes import Transpose
 
-SMALL = (
-    16_384  # elements. Below this, a call's fixed cost matters more than its passes over memory.
-)
+SMALL = 16_384  # elements. Below this, a call's fixed cost outweighs its passes over memory.
 FEW_CLASSES = 32
 
 
@@ -60,11 +58,8 @@ def spell_out(computation: Computation) -> Computation:
     def rule(node: Tensor, uses: Uses) -> Tensor | None:
         match node.op, node.inputs:
             case AddBias() as op, (x, bias):
-                return x + (
-                    bias
-                    if bias.shape == x.shape[-1:] and _is_last(op.axis, x)
-                    else reshaped(bias, op.aligned(x.shape))
-                )
+                is_aligned = bias.ndim == 1 and _is_last(op.axis, x)
+                return x + (bias if is_aligned else reshaped(bias, op.aligned(x.shape)))
             case Standardize(), (_, centered, scale):
                 return centered * scale
             case SoftmaxCrossEntropy() as op, (logits, labels) if labels.ndim < logits.ndim:
@@ -85,11 +80,9 @@ def _product(a: Tensor, b: Tensor) -> Tensor:
         # BLAS is slow on a long sum with a tiny result, such as a small filter's gradient.
         chunk = next((n for n in range(1024, 127, -1) if depth % n == 0), 0) if depth > 4096 else 0
         if chunk and rows * columns <= 256:
-            left, right = (
-                a.reshape(rows, -1, chunk),
-                transposed(b, (1, 0)).reshape(columns, -1, chunk),
-            )
-            return (left.transpose(1, 0, 2) @ right.transpose(1, 2, 0)).sum(0)
+            left = a.reshape(rows, -1, chunk).transpose(1, 0, 2)
+            right = transposed(b, (1, 0)).reshape(columns, -1, chunk).transpose(1, 2, 0)
+            return (left @ right).sum(0)
         # It is also slow to pack a large transposed right factor for only a few rows.
         is_flipped = isinstance(b.op, Transpose) and not getattr(b.inputs[0], "turned", False)
         if is_flipped and 1 < rows <= 64 and rows < columns and b.size >= 4 * SMALL:
@@ -101,11 +94,8 @@ def _product(a: Tensor, b: Tensor) -> Tensor:
 def _sum_by_product(node: Tensor, op: Sum | Mean, x: Tensor) -> Tensor | None:
     """BLAS multiplies by a vector of ones many times faster than NumPy reduces a short axis."""
     axes, count = tuple(sorted(op.axes(x))), op.count(x)
-    if (
-        not _blas(x)
-        or not 1 < count <= LONGEST_SUM
-        or (x.op and x.op.is_view and x.op.name != "reshape")
-    ):
+    is_strided = x.op and x.op.is_view and x.op.name != "reshape"
+    if not _blas(x) or not 1 < count <= LONGEST_SUM or is_strided:
         return None
     exact = isinstance(op, Mean) and math.log2(count).is_integer()  # then 1/count does not round
     ones = _filled((count,), 1 / count if exact else 1, x.dtype)

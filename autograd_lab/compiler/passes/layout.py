@@ -21,14 +21,15 @@ from autograd_lab.ops.shapes import Reshape, Transpose, inverse
 def keep_layouts(computation: Computation) -> Computation:
     def rule(node: Tensor, uses: Uses) -> Tensor | None:
         op = node.op
+        if type(op) is Copy:  # a new layout is its whole purpose, and a fresh array needs none
+            (x,) = node.inputs
+            return x if x.op and not x.op.is_view else None
         turned = [x for x in node.inputs if isinstance(x.op, Transpose) and x.size >= node.size]
         if op is None or not turned:
             return None
         order = order_of(turned[0])
         if isinstance(op, Transpose):
             return transposed(turned[0], order_of(node))
-        if type(op) is Copy:  # its whole purpose is the new layout
-            return None
         if isinstance(op, (Sum, Mean)):
             axes = tuple(sorted(order[axis] for axis in op.axes(turned[0])))
             total = type(op)(axes, keepdims=True)(turned[0].inputs[0])
@@ -39,13 +40,8 @@ def keep_layouts(computation: Computation) -> Computation:
                 return transposed(op(*(_turned_back(x, order) for x in node.inputs)), order)
         return None
 
-    def without_idle_copies(node: Tensor, uses: Uses) -> Tensor | None:
-        if type(node.op) is Copy and (x := node.inputs[0]).op and not x.op.is_view:
-            return x
-        return rule(node, uses)
-
     reason = "Working on a transposed array in the order of its memory is much faster."
-    return rewrite(computation, without_idle_copies, "keep layouts", reason)
+    return rewrite(computation, rule, "keep layouts", reason)
 
 
 def _turned_back(x: Tensor, order: tuple[int, ...]) -> Tensor:
@@ -85,13 +81,11 @@ def make_copies_explicit(computation: Computation) -> Computation:
         if node.op is None or not node.op.is_view:
             return None
         x = stand_in(node.inputs[0])
+        if not isinstance(node.op, Reshape):
+            strided[node] = node.op.view(x, *node.inputs[1:])
+            return None
         try:
-            is_reshape = isinstance(node.op, Reshape)
-            strided[node] = (
-                x.reshape(node.shape, copy=False)
-                if is_reshape
-                else node.op.view(x, *node.inputs[1:])
-            )
+            strided[node] = x.reshape(node.shape, copy=False)
         except ValueError:
             return Copy()(node.inputs[0]).reshape(node.shape)
         return None
