@@ -45,6 +45,15 @@ def test_bad_arguments_train_nothing(wrong):
     assert trainer.steps == 0
 
 
+@pytest.fixture
+def keyboard():
+    """A process that was started in the background ignores interrupts, unlike a user's."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.mark.usefixtures("keyboard")
 @pytest.mark.parametrize("presses", [1, 2])
 def test_after_an_interrupt_training_goes_on_to_the_same_weights(presses):
     expected, trainer = stateful_trainer()
