@@ -57,7 +57,7 @@ def api_page():
     yield from ["# API reference", f"{NOTE} The ops have [their own](ops.md)."]
     init = [n for n, f in vars(al.nn.init).items() if inspect.isfunction(f) and n == n.strip("_")]
     for title, module, names in [
-        ("al", al, sorted(set(dir(al)) - set(al.ops.__all__), key=str.lower)),
+        ("al", al, sorted((name for name in dir(al) if name not in al.ops.__all__), key=str.lower)),
         ("nn", al.nn, sorted(al.nn.__all__)),
         ("nn.init", al.nn.init, init),
         ("optim", al.optim, sorted(al.optim.__all__)),
