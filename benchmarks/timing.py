@@ -1,20 +1,19 @@
 """Times several functions in one interleaved run."""
 
-import statistics
 import time
 
 IDLE = 0.12  # seconds. A library's worker threads spin for a while, and would slow the next one.
 
 
 def compare(functions, rounds=5, seconds=0.12, idle=IDLE):
-    """The median seconds per call of each function, by name."""
+    """Each function's seconds per call in its best round, which other load has disturbed least."""
     times = {name: [] for name in functions}
     for _ in range(rounds):
         for name, function in functions.items():
             time.sleep(idle)
             _repeat(function, seconds / 3)  # wakes the threads and warms the caches
             times[name].append(_repeat(function, seconds))
-    return {name: statistics.median(each) for name, each in times.items()}
+    return {name: min(each) for name, each in times.items()}
 
 
 def _repeat(function, seconds):

@@ -1,9 +1,9 @@
 """Everything else that users call, small and large: `python -m benchmarks.wide [section ...]`."""
 
 import gc
+import multiprocessing
 import sys
 import tempfile
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -166,7 +166,13 @@ def calls():
     print_table("Other calls", ["Call", "Ours", "× PyTorch"], rows)
 
 
-def life_of_a_chain(nodes, measure):
+def megabytes(field):
+    return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
+
+
+def life_of_a_chain(nodes):
+    """The seconds of each stage, and how far the peak memory rose over all of them."""
+    start = megabytes("VmRSS")
     kept = {"x": al.parameter(0.5)}
 
     def build():
@@ -188,34 +194,15 @@ def life_of_a_chain(nodes, measure):
         "Free": lambda: (kept.clear(), gc.collect(0)),
         "Build by edits": edit,
     }
-    return {name: measure(stage) for name, stage in stages.items()}
-
-
-def peak_bytes(function):
-    tracemalloc.start()
-    function()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
+    return {name: once(stage) for name, stage in stages.items()}, megabytes("VmHWM") - start
 
 
 def scale():
-    (small, large), (few, many) = (
-        [life_of_a_chain(nodes, measure) for nodes in (10_000, 100_000)]
-        for measure in (once, peak_bytes)
-    )
-    rows = [
-        [
-            name,
-            duration(large[name]),
-            ratio(large[name], small[name]),
-            f"{many[name] / 1e6:.0f} MB",
-            ratio(many[name], few[name] or 1),
-        ]
-        for name in small
-    ]
-    header = ["Stage", "Time", "× that of 10,000", "Memory", "× that of 10,000"]
-    print_table("A chain of 100,000 nodes", header, rows)
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as fresh_processes:
+        (small, few), (large, many) = fresh_processes.map(life_of_a_chain, (10_000, 100_000), 1)
+    rows = [[name, duration(large[name]), ratio(large[name], small[name])] for name in small]
+    rows.append(["Peak memory", f"{many:.0f} MB", ratio(many, few)])
+    print_table("A chain of 100,000 nodes", ["Stage", "Cost", "× that of 10,000"], rows)
 
 
 if __name__ == "__main__":
