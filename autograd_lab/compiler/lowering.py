@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from autograd_lab.compiler import passes
 from autograd_lab.compiler.computation import EXAMPLES_KEPT, Change, Computation, Stored
-from autograd_lab.compiler.memory import check_size
+from autograd_lab.compiler.memory import check_size, nbytes
 from autograd_lab.compiler.updating import add_updates
 from autograd_lab.core.backprop import Term
 from autograd_lab.core.context import Setting, Site
@@ -57,7 +57,7 @@ def lower(
         if optimizer is not None:
             computation = add_updates(computation, gradients, optimizer, flat=optimize)
         computation = passes.store_running_statistics(computation)
-    check_size(max(node.size * node.dtype.itemsize for node in computation.order))
+    check_size(max(map(nbytes, computation.order)))
     if optimize:
         computation = passes.optimize(computation)
     return passes.make_copies_explicit(computation)

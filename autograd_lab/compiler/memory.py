@@ -84,7 +84,7 @@ def plan_memory(computation: Computation, reuse: bool, kept: Collection[Tensor])
         for x in node.inputs:
             source = whole[x]
             ends_here = source in places and owner[x] is source and last_use[source] == position
-            if ends_here and (x.shape, x.dtype.itemsize) == (node.shape, node.dtype.itemsize):
+            if ends_here and (x.shape, x.dtype) == (node.shape, node.dtype):
                 sharers = (other for other in node.inputs if owner[other] is source)
                 if all(whole[other] is source and other.shape == x.shape for other in sharers):
                     return source
