@@ -13,11 +13,12 @@ from autograd_lab.compiler.schedule import Schedule
 from autograd_lab.compiler.trace import Trace, trace
 from autograd_lab.core.context import no_grad
 from autograd_lab.core.differentiate import gradients
+from autograd_lab.core.jacobians import hessian, jacobian
 from autograd_lab.core.leaves import input, parameter, target, tensor
 from autograd_lab.core.op import Op
 from autograd_lab.core.randomness import seed
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.core.transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
+from autograd_lab.core.transforms import grad, jvp, value_and_grad, vjp
 from autograd_lab.errors import GraphError, NumericalError, ShapeError
 from autograd_lab.graph.graph import Graph
 from autograd_lab.ops import *  # noqa: F403 - `ops.__all__` is the one list of public ops

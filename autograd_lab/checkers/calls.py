@@ -20,9 +20,7 @@ from autograd_lab.ops.custom import CustomOp
 
 
 def is_users(op: Op | None) -> bool:
-    if op is None or isinstance(op, CustomOp):
-        return op is not None
-    return not type(op).__module__.startswith("autograd_lab.")
+    return op is not None and (isinstance(op, CustomOp) or not op.is_built_in)
 
 
 def operand_name(op: Op, position: int) -> str:

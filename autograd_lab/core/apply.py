@@ -7,27 +7,26 @@ from collections.abc import Sequence
 from typing import Any
 
 import autograd_lab as al
-from autograd_lab.core.context import QUIET, Setting, Site, context, user_site
+from autograd_lab.core.context import QUIET, context, user_site
 from autograd_lab.core.dims import Shape
 from autograd_lab.core.leaves import Variable, no_value_to_take
 from autograd_lab.core.op import Composite, Op
 from autograd_lab.core.promotion import cast_all, to_tensors
-from autograd_lab.core.shortcut import apply_to_alike
+from autograd_lab.core.shortcut import apply_ufunc
 from autograd_lab.core.tensor import Tensor, serials
 from autograd_lab.errors import ShapeError
 
 
 def apply(op: Op, operands: Sequence[Any]) -> Tensor:
-    if op.keeps_kind and (quick := apply_to_alike(op, operands)) is not None:
+    if op.is_ufunc and (quick := apply_ufunc(op, operands)) is not None:
         return quick
     given, dtype = to_tensors(op, operands)
     if context.branches:
         given = context.branches[-1].admit(op, given)
-    site = context.site or user_site()
     try:
         if dtype is None:
-            return make_node(op, tuple(given), site)
-        node = make_node(op, tuple(cast_all(op, given, dtype)), site)
+            return make_node(op, tuple(given))
+        node = make_node(op, tuple(cast_all(op, given, dtype)))
     except ShapeError as error:
         raise _blaming(op, given, error) from None
     if context.recording:
@@ -39,29 +38,29 @@ def apply_composite(op: Composite, operands: Sequence[Any]) -> Tensor:
     given, dtype = to_tensors(op, operands)
     if context.branches:
         given = context.branches[-1].admit(op, given)
-    start = next(serials)
+    start, outer_site = next(serials), context.site
     try:
-        with Setting(site=context.site or user_site()):
-            node = op.expand(*(given if dtype is None else cast_all(op, given, dtype)))
-            if node.serial < start:  # it handed back an input, which must keep its own history
-                node = al.ops.shapes.Identity()(node)
+        context.site = outer_site or user_site()
+        node = op.expand(*(given if dtype is None else cast_all(op, given, dtype)))
+        if node.serial < start:  # it handed back an input, which must keep its own history
+            node = al.ops.shapes.Identity()(node)
     except ShapeError as error:
         raise _blaming(op, given, error) from None
+    finally:
+        context.site = outer_site
     if context.recording:
         node.call = (op, tuple(given))
     return node
 
 
-def make_node(op: Op, inputs: tuple[Tensor, ...], site: Site) -> Tensor:
+def make_node(op: Op, inputs: tuple[Tensor, ...]) -> Tensor:
     arrays = []
     computable = op.can_evaluate and not context.lazy
     dead = guarded = needs_gradient = False
     for operand in inputs:
         arrays.append(array := operand.array)
-        if operand.dead:
-            dead = True
-        elif array is None:
-            computable = False
+        if array is None:
+            dead, computable = dead or operand.dead, computable and operand.dead
         if operand.guard:
             guarded = True
         if operand._requires_grad:
@@ -85,8 +84,8 @@ def make_node(op: Op, inputs: tuple[Tensor, ...], site: Site) -> Tensor:
             raise no_value_to_take()
         node.dead = dead
 
-    node.op, node.inputs, node.site = op, inputs, site
-    if needs_gradient and op.differentiable and not op.blocks_gradient and node.dtype.kind == "f":
+    node.op, node.inputs, node.site = op, inputs, context.site or user_site(skip=4)
+    if needs_gradient and op.passes_gradient and node.dtype.kind == "f":
         node._requires_grad = True
     if guarded or op.starts_branch:
         node.guard = op.infer_guard(*inputs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,10 @@ Array = NDArray[Any]
 DType = np.dtype[Any]
 
 BOOL, INT64, FLOAT64 = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
+
+# Once it has freed a block this large, glibc keeps freed memory for reuse. Until then it hands each
+# eager step's arrays back to the system, and getting them again takes longer than computing them.
+np.empty(30 * 1024**2, np.uint8)
 
 
 def as_dtype(dtype: Any) -> DType:
@@ -95,6 +100,11 @@ def cast_exactly(array: Array, dtype: DType, what: str) -> Array:
         error = MissingValueError if np.isnan(value) else ShapeError
         raise error(f"{what} holds {dtype} values, so it cannot take {value}")
     return result
+
+
+def all_finite(flat: Array) -> bool:
+    # A finite sum of squares is a quick proof. One that overflows proves nothing.
+    return math.isfinite(flat.dot(flat)) or bool(np.isfinite(flat).all())
 
 
 def read_only(array: Array) -> Array:

@@ -33,7 +33,7 @@ class on_behalf_of:
 def chain_rule(node: Tensor, grad: Tensor, wanted: Set[Tensor]) -> list[tuple[int, Tensor]]:
     """For each wanted input of `node`: its position, and its share of the gradient."""
     op, inputs = node.op, node.inputs
-    if op is None or op.blocks_gradient or not op.differentiable or wanted.isdisjoint(inputs):
+    if op is None or not op.passes_gradient or wanted.isdisjoint(inputs):
         return []
     terms: Any = op.backward(grad, node, *inputs_as_seen(node))
     if not isinstance(terms, (tuple, list)):
@@ -48,7 +48,7 @@ def chain_rule(node: Tensor, grad: Tensor, wanted: Set[Tensor]) -> list[tuple[in
         if operand in wanted:
             term = terms[position]
             if (term := term() if callable(term) else term) is not None:
-                shares.append((position, _fitted(term, node, position)))
+                shares.append((position, _fitted(term, operand, node, position)))
     return shares
 
 
@@ -64,10 +64,9 @@ def inputs_as_seen(node: Tensor) -> Sequence[Tensor]:
     return inputs
 
 
-def _fitted(term: Tensor, node: Tensor, position: int) -> Tensor:
+def _fitted(term: Tensor, operand: Tensor, node: Tensor, position: int) -> Tensor:
     """Give a term the shape, dtype and branch of the input that it belongs to."""
     assert node.op is not None
-    operand = node.inputs[position]
     if not isinstance(term, Tensor):
         raise GraphError(
             f"the backward of {node.op.name} returned {type(term).__name__} for input {position}. "
@@ -81,9 +80,9 @@ def _fitted(term: Tensor, node: Tensor, position: int) -> Tensor:
             )
         # Broadcasting used each element many times, so their gradients add up.
         term = al.ops.reductions.SumTo(operand.shape)(term)
-    if term.dtype != operand.dtype:
+    if term.dtype is not operand.dtype:
         term = cast(term, operand.dtype)
-    if term.guard != operand.guard and context.recording:
+    if (term.guard or operand.guard) and term.guard != operand.guard and context.recording:
         term = al.ops.control.move_to_branch(term, operand)
     return term
 
@@ -95,5 +94,4 @@ def _was_broadcast(operand: Tensor, term: Tensor, node: Tensor) -> bool:
         stretched = same_shape(broadcast(operand.shape, term.shape), term.shape)
     except ShapeError:
         return False
-    built_in = type(node.op).__module__.startswith("autograd_lab.")
-    return stretched and (built_in or same_shape(term.shape, node.shape))
+    return stretched and (node.op.is_built_in or same_shape(term.shape, node.shape))

@@ -81,6 +81,8 @@ def sweep(
     on_path = set(xs)
     order = []
     for node in topological_order([y], lambda node: node.serial >= oldest):
+        if node.dead and not context.recording:  # snapshots lie on no branch, so none can merge
+            continue
         if node in on_path or (passes_gradient(node) and not on_path.isdisjoint(node.inputs)):
             on_path.add(node)
             order.append(node)
@@ -88,8 +90,7 @@ def sweep(
 
 
 def passes_gradient(node: Tensor) -> bool:
-    op = node.op
-    return bool(op and op.differentiable and not op.blocks_gradient and node.dtype.kind == "f")
+    return node.op is not None and node.op.passes_gradient and node.dtype.kind == "f"
 
 
 def seed_for(output: Tensor, grad: Any) -> Tensor:

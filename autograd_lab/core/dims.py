@@ -138,7 +138,7 @@ class Dim:
 def as_shape(shape: Any) -> Shape:
     """Read a shape as users write it: a size or a sequence, with names and None for the unknown."""
     entries = shape if isinstance(shape, (tuple, list, np.ndarray)) else (shape,)
-    return tuple(_as_size(entry) for entry in entries)
+    return tuple([entry if type(entry) is int else _as_size(entry) for entry in entries])
 
 
 def _as_size(entry: Any) -> Any:
@@ -167,7 +167,7 @@ def is_known(thing: Any) -> bool:
     if isinstance(thing, slice):
         return is_known((thing.start, thing.stop, thing.step))
     if type(thing) is tuple:
-        return all(map(is_known, thing))
+        return {*map(type, thing)} <= {int} or all(map(is_known, thing))
     return not isinstance(thing, Dim)
 
 
@@ -190,6 +190,8 @@ def size_of(shape: Iterable[Any]) -> Any:
 
 def broadcast(*shapes: Shape) -> Shape:
     """NumPy's broadcasting rule: align at the right, and stretch sizes of 1."""
+    if len(distinct := {shape for shape in shapes if shape}) < 2:
+        return distinct.pop() if distinct else ()
     rank = max(map(len, shapes))
     result: list[Any] = [1] * rank
     for shape in shapes:
@@ -218,7 +220,7 @@ def normalize_axes(axis: Any, rank: int) -> tuple[int, ...]:
         return tuple(range(rank))
     if not isinstance(axis, (tuple, list)):
         return (normalize_axis(axis, rank),)
-    axes = tuple(normalize_axis(one, rank) for one in axis)
+    axes = tuple([normalize_axis(one, rank) for one in axis])
     if len(set(axes)) < len(axes):
         raise ShapeError(f"an axis is repeated in {tuple(axis)}")
     return axes

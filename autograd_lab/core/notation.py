@@ -30,7 +30,8 @@ def _operator(op: str) -> Callable[[Any, Any], Tensor]:
 
 
 def _reflected(op: str) -> Callable[[Any, Any], Tensor]:
-    return lambda right, left: getattr(al, op)(left, right)
+    method = _operator(op)
+    return lambda right, left: method(left, right)
 
 
 def _equality(op: str) -> Any:

@@ -54,13 +54,14 @@ class Op(Showable):
     blocks_gradient = False  # True: its gradient is zero on purpose
     pure = True  # equal inputs give equal outputs, so steps may be merged or folded
     elementwise = False  # an output element depends only on the inputs at its own place
-    keeps_kind = False  # elementwise and differentiable, with a result like its float inputs
     in_place = False  # the kernel is still right when `out` is one of its inputs
     is_view = False  # has `view` in place of `kernel`
     starts_branch = False  # adds to the guard of its inputs
     tolerates_dead = False  # computes although an input is dead
     runs_to_infer = False  # `infer_shape` has to run the user's code
     can_evaluate = True  # False while a setting holds an unknown size
+
+    is_built_in = is_ufunc = False  # set for each subclass; the second if its kernel is a ufunc too
 
     kernel: Callable[..., Any]  # kernel(*arrays, out) writes the result into `out`
     view: Callable[..., Any]  # view(*arrays) returns the first array's memory, seen differently
@@ -70,7 +71,9 @@ class Op(Showable):
             cls.name = cls.__name__.lower()
         elif cls.__module__.startswith("autograd_lab.ops.") and isinstance(cls.name, str):
             OPS[cls.name] = cls
-        if not cls.__module__.startswith("autograd_lab.") and "kernel" in vars(cls):
+        cls.is_built_in = cls.__module__.startswith("autograd_lab.")
+        cls.is_ufunc = cls.is_built_in and isinstance(getattr(cls, "kernel", None), np.ufunc)
+        if not cls.is_built_in and "kernel" in vars(cls):
             cls.pure = vars(cls).get("pure", False)  # it may count, print or draw random numbers
             if "operands" not in vars(cls):
                 cls.operands = operand_names(cls.kernel)
@@ -79,6 +82,10 @@ class Op(Showable):
 
     def __call__(self, *operands: Any) -> Tensor:
         return al.core.apply.apply(self, operands)
+
+    @property
+    def passes_gradient(self) -> bool:
+        return self.differentiable and not self.blocks_gradient
 
     def backward(self, *grad_output_and_inputs: Any, **_: Any) -> Gradients:
         """backward(grad, output, *inputs) gives one gradient per input, written in ops."""

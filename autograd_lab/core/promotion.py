@@ -54,22 +54,18 @@ def _may_be_fractional(scalar: Any) -> bool:
     return isinstance(scalar, (float, np.floating))
 
 
-def to_tensors(op: Op, operands: Sequence[Any]) -> tuple[list[Any], DType | None]:
+def to_tensors(op: Op, operands: Sequence[Any]) -> tuple[Sequence[Any], DType | None]:
     """The operands as tensors, and the dtype to cast them to, if they do not all have it."""
-    first = operands[0] if operands else None
-    if isinstance(first, Tensor) and first.dtype.kind == "f" and not op.uncast:
-        # The common case: nothing to convert but Python numbers.
-        dtype = first.dtype
-        tensors: list[Tensor] = []
-        for operand in operands:
-            if type(operand) in (float, int):
-                tensors.append(Literal(np.array(operand, dtype)))
-            elif isinstance(operand, Tensor) and operand.dtype == dtype:
-                tensors.append(operand)
-            else:
+    dtype, uncast = None, op.uncast
+    for position, operand in enumerate(operands):
+        if not isinstance(operand, Tensor):
+            break
+        if operand.dtype is not dtype and op.least_kind and position not in uncast:
+            if dtype is not None or operand.dtype.kind != "f":
                 break
-        else:
-            return tensors, None
+            dtype = operand.dtype
+    else:  # the common case: there is nothing to convert
+        return operands, None
 
     given = list(operands)
     shared = []

@@ -1,4 +1,4 @@
-"""A short way through `apply` for the commonest eager call, which decides scalar code's speed."""
+"""A short way through `apply` for the commonest eager calls, which decide eager code's speed."""
 
 from __future__ import annotations
 
@@ -15,37 +15,37 @@ if TYPE_CHECKING:
     from autograd_lab.core.op import Op
 
 
-def apply_to_alike(op: Op, operands: Sequence[Any]) -> Tensor | None:
-    """An elementwise op on float matrices or vectors of one shape and dtype, and on scalars.
+def apply_ufunc(op: Op, operands: Sequence[Any]) -> Tensor | None:
+    """An op whose kernel is a ufunc, on numbers and on tensors with values of one float dtype.
 
-    Nothing needs casting, checking or routing then. For any other call, this returns None.
+    Nothing needs casting or routing then, and NumPy finds the shape. Other calls give None.
     """
-    like, last = operands[0], operands[-1]
-    if not isinstance(like, Tensor) or (
-        isinstance(last, Tensor) and not (like.guard or like.shape)
-    ):
-        like = last  # the first is a number or a scalar
-    if not isinstance(like, Tensor) or like.dtype.kind != "f" or like.guard:
+    a, b = operands[0], operands[-1]  # the same, if there is only one
+    like = a if isinstance(a, Tensor) else b
+    if not isinstance(like, Tensor) or (dtype := like.dtype).kind != "f":
         return None
-    if context.branches or context.lazy or len(like.shape) > 2:
+    if type(b) is float or type(b) is int:
+        b = Literal(np.array(b, dtype))
+    elif type(a) is float or type(a) is int:
+        a = Literal(np.array(a, dtype))
+    elif not (isinstance(b, Tensor) and like is a and b.dtype is dtype):
         return None
-    shape, dtype, inputs, arrays = like.shape, like.dtype, [], []
-    for x in operands:
-        if type(x) is float or type(x) is int:
-            x = Literal(np.array(x, dtype))
-        elif x is not like and (not isinstance(x, Tensor) or x.guard or x.dtype is not dtype):
-            return None
-        if (array := x.array) is None or (x.shape != shape and x.shape):
-            return None
-        inputs.append(x)
-        arrays.append(array)
-    out = np.empty(shape, dtype)
-    QUIET.copy().run(op.kernel, *arrays, out=out)
-    site = context.site
-    if not context.recording:  # only the user's own snapshots need to be variables
-        return (Tensor if site and site.phase == "backward" else Variable)(shape, dtype, out)
-    node = Tensor(shape, dtype, out)
-    node.op, node.inputs, node.seen = op, tuple(inputs), arrays
-    node.site = site or user_site(skip=4)
-    node._requires_grad = inputs[0]._requires_grad or inputs[-1]._requires_grad
+    inputs, arrays = ((a, b), (a.array, b.array)) if len(operands) > 1 else ((a,), (a.array,))
+    if arrays[0] is None or arrays[-1] is None or a.guard or b.guard:
+        return None
+    if context.lazy or context.branches:
+        return None
+    try:
+        out = np.asarray(QUIET.copy().run(op.kernel, *arrays))
+    except ValueError:  # the long way says why the shapes do not fit
+        return None
+    shape = out.shape
+    if shape != a.shape and shape != b.shape and op.elementwise:
+        op.infer_shape(a, b)  # both were stretched, which may call for a warning
+    if not context.recording:
+        return Variable(shape, out.dtype, out)
+    node = Tensor(shape, out.dtype, out)
+    node.op, node.inputs, node.seen = op, inputs, arrays
+    node.site = context.site or user_site(skip=4)
+    node._requires_grad = (a._requires_grad or b._requires_grad) and op.passes_gradient
     return node

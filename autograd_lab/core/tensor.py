@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -12,7 +13,7 @@ import numpy as np
 import autograd_lab as al
 from autograd_lab.core.arrays import Array, DType, as_array, read_only
 from autograd_lab.core.context import Site, context
-from autograd_lab.core.dims import Shape, size_of
+from autograd_lab.core.dims import Shape
 from autograd_lab.core.notation import Notation
 from autograd_lab.core.showable import Showable
 from autograd_lab.errors import GraphError, ShapeError
@@ -107,7 +108,7 @@ class Tensor(Notation, Showable):
 
     @property
     def size(self) -> Any:
-        return size_of(self.shape)
+        return math.prod(self.shape)
 
     def named(self, name: str) -> Self:
         """Label this tensor for drawings, traces and `graph.find`, and return it."""
@@ -129,9 +130,10 @@ class Tensor(Notation, Showable):
         return al.core.leaves.Variable(self.shape, self.dtype, self.array)
 
     def item(self) -> Any:
-        if self.value.size != 1:
+        array = self.value if (known := self.array) is None else known
+        if array.size != 1:
             raise ShapeError(f"{self.describe()} is not a single number")
-        return self.value.item()
+        return array.item()
 
     def tolist(self) -> Any:
         return self.value.tolist()

@@ -12,18 +12,15 @@ import autograd_lab as al
 from autograd_lab.core.arrays import FLOAT64
 from autograd_lab.core.context import Setting, context
 from autograd_lab.core.differentiate import gradients_of
-from autograd_lab.core.dims import is_known, same_shape
+from autograd_lab.core.dims import same_shape
 from autograd_lab.core.promotion import as_tensor, cast
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, ShapeError
 
-MAX_JACOBIAN_ROWS = 10_000  # each row is one backward pass
-MAX_JACOBIAN_SIZE = 25_000_000
-
 Argnums = int | Sequence[int]
 
 
-class _Call:
+class Call:
     """One call of a function, with chosen arguments marked as the variables."""
 
     def __init__(
@@ -105,7 +102,7 @@ def value_and_grad(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[...,
 
     @functools.wraps(f, updated=())
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        call = _Call(f, argnums, args, kwargs)
+        call = Call(f, argnums, args, kwargs)
         return call.result(call.output), call.arrange(call.pull_back(None))
 
     return both
@@ -128,7 +125,7 @@ def vjp(f: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], Any]
     >>> pull_back([1.0, 10.0])
     (array([ 2., 40.]),)
     """
-    call = _Call(f, range(len(primals)), primals, {})
+    call = Call(f, range(len(primals)), primals, {})
     gives_tensors = call.gives_tensors
 
     def pull_back(cotangent: Any) -> Any:
@@ -149,7 +146,7 @@ def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) 
     """
     if not isinstance(primals, (tuple, list)) or not isinstance(tangents, (tuple, list)):
         raise GraphError("primals and tangents are tuples, as in al.jvp(f, (x,), (v,))")
-    call = _Call(f, range(len(primals)), primals, {})
+    call = Call(f, range(len(primals)), primals, {})
     directions = [leaf for tangent in tangents for leaf in _flatten(tangent)]
     call.gives_tensors |= _has_tensor(directions)
     if len(directions) != len(call.variables):
@@ -164,58 +161,3 @@ def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) 
             along = along + al.sum(pulled * v)
         (pushed,) = gradients_of(along, [u], None, unused_is_zero=True)
     return call.result(call.output), call.result(pushed)
-
-
-def jacobian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
-    """The derivative of every output element by every input element, output axes first.
-
-    >>> al.jacobian(lambda x: x**2)([1.0, 2.0])
-    array([[2., 0.],
-           [0., 4.]])
-    """
-
-    @functools.wraps(f, updated=())
-    def derivative(*args: Any, **kwargs: Any) -> Any:
-        call = _Call(f, argnums, args, kwargs)
-        y = call.output
-        _check_jacobian_size(y, call.variables)
-        rows = []
-        with Setting(recording=call.gives_tensors and context.recording):
-            for element in range(y.size):
-                seed = np.zeros(y.shape, y.dtype)
-                seed.flat[element] = 1
-                rows.append(call.pull_back(seed))
-            blocks = [
-                al.stack([row[i] for row in rows]) if rows else al.broadcast_to(x, (0, *x.shape))
-                for i, x in enumerate(call.variables)
-            ]
-            return call.arrange([al.reshape(block, y.shape + block.shape[1:]) for block in blocks])
-
-    return derivative
-
-
-def _check_jacobian_size(y: Tensor, xs: list[Tensor]) -> None:
-    if not is_known(y.shape):
-        raise GraphError(
-            f"a Jacobian needs one backward pass per element of {y.describe()}, and their number "
-            "is unknown. For derivatives per sample, use al.gradients(y.sum(), [x])."
-        )
-    columns = sum(x.size for x in xs if is_known(x.shape))
-    if y.size > MAX_JACOBIAN_ROWS or y.size * columns > MAX_JACOBIAN_SIZE:
-        raise GraphError(
-            f"a Jacobian of {y.size:,} by {columns:,} is past the limit of {MAX_JACOBIAN_ROWS:,} "
-            f"rows and {MAX_JACOBIAN_SIZE:,} elements. al.jvp and al.vjp multiply by it instead."
-        )
-
-
-def hessian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
-    """The second derivatives of `f`. Several argnums give a tuple of rows of blocks.
-
-    >>> al.hessian(lambda v: v[0] ** 2 * v[1])([1.0, 3.0])
-    array([[6., 2.],
-           [2., 0.]])
-    """
-    if isinstance(argnums, int):
-        return jacobian(jacobian(f, argnums), argnums)
-    rows = [jacobian(jacobian(f, position), argnums) for position in argnums]
-    return lambda *args, **kwargs: tuple(row(*args, **kwargs) for row in rows)

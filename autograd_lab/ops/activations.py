@@ -21,7 +21,7 @@ class Relu(Unary):
     name, latex, least_kind = "relu", r"\operatorname{relu}(#1)", "i"
 
     def kernel(self, x: Array, out: Array) -> None:
-        np.maximum(x, 0, out=out)
+        x.clip(0, np.inf if x.dtype.kind == "f" else None, out)  # vectorised, unlike max(x, 0)
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
         # The output is positive exactly where x is, and using it lets x's memory be reused.

@@ -14,7 +14,6 @@ from autograd_lab.ops.elementwise import Binary, Unary
 
 class Comparison(Binary):
     precedence, least_kind, differentiable = 4, "b", False
-    keeps_kind = False
 
     def infer_dtype(self, a: Tensor, b: Tensor) -> DType:
         return BOOL
@@ -62,7 +61,7 @@ class LogicalOr(Comparison):
 
 class LogicalNot(Unary):
     name, latex, precedence = "logical_not", r"\lnot #1", 2
-    least_kind, differentiable, keeps_kind = "b", False, False
+    least_kind, differentiable = "b", False
     kernel = np.logical_not
 
     def infer_dtype(self, x: Tensor) -> DType:

@@ -42,7 +42,6 @@ class Copy(Unary):
 class Cast(Copy):
     dtype: Any
     name, latex = "astype", r"\operatorname{cast}(#1)"
-    keeps_kind = False
     samples = [Sample((2, 3), dtype="float64"), Sample((2, 3), dtype="int64")]
 
     def __post_init__(self) -> None:
@@ -54,7 +53,7 @@ class Cast(Copy):
 
 class ZerosLike(Unary):
     name, latex, least_kind, blocks_gradient = "zeros_like", "0", None, True
-    fill, keeps_kind = 0, False
+    fill = 0
 
     def kernel(self, x: Array, out: Array) -> None:
         out.fill(self.fill)

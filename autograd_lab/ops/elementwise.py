@@ -12,7 +12,7 @@ from autograd_lab.core.tensor import Tensor
 
 
 class Unary(Op):
-    elementwise = in_place = keeps_kind = True
+    elementwise = in_place = True
     samples = [Sample((2, 3)), Sample(()), Sample((0, 3))]
 
     def infer_shape(self, x: Tensor) -> Shape:
@@ -21,7 +21,7 @@ class Unary(Op):
 
 class Binary(Op):
     operands = ("a", "b")
-    elementwise = in_place = keeps_kind = True
+    elementwise = in_place = True
     samples = [
         Sample((2, 3), (2, 3)),
         Sample((2, 3), (3,)),

@@ -86,19 +86,21 @@ class AddBias(Op):
 
     def infer_shape(self, x: Tensor, bias: Tensor) -> Shape:
         size = x.shape[normalize_axis(self.axis, x.ndim)]
-        if bias.shape not in [(size,), self.aligned(x.shape)]:
+        if bias.shape != (size,) and bias.shape != self.aligned(x.shape):
             raise ShapeError(f"the bias needs shape ({size},): one number along axis {self.axis}")
         return x.shape
 
     def aligned(self, shape: Shape) -> Shape:
         """The shape in which the bias broadcasts along the right axis."""
-        return tuple(n if i == self.axis % len(shape) else 1 for i, n in enumerate(shape))
+        before = self.axis % len(shape)
+        return (1,) * before + (shape[before],) + (1,) * (len(shape) - before - 1)
 
     def kernel(self, x: Array, bias: Array, out: Array) -> None:
         np.add(x, bias.reshape(self.aligned(x.shape)), out=out)
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor, bias: Tensor) -> Gradients:
-        others = tuple(axis for axis in range(x.ndim) if axis != self.axis % x.ndim)
+        along = self.axis % x.ndim
+        others = (*range(along), *range(along + 1, x.ndim))
         return grad, lambda: grad.sum(others, keepdims=bias.ndim > 1)
 
 

@@ -60,8 +60,11 @@ class ClassLoss(Loss):
 
     def write_loss(self, log_p: Array, target: Array, out: Array) -> None:
         if target.ndim < log_p.ndim:
-            labels = np.expand_dims(checked_labels(target, log_p.shape[self.axis]), self.axis)
-            picked = np.take_along_axis(log_p, labels, self.axis).squeeze(self.axis)
+            classes = log_p.shape[self.axis]
+            labels = checked_labels(target, classes).ravel()
+            rows = log_p if self.axis == -1 else np.moveaxis(log_p, self.axis, -1)
+            picked = rows.reshape(len(labels), classes)[np.arange(len(labels)), labels]
+            picked = picked.reshape(target.shape)
         else:
             if problem := _not_probabilities(target, self.axis):
                 raise LabelError(

@@ -13,6 +13,7 @@ from autograd_lab.core.dims import Shape, normalize_axes
 from autograd_lab.core.op import Gradients, Op, public
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
+from autograd_lab.ops.collapsing import extreme, total
 from autograd_lab.ops.reductions import Reduction
 
 
@@ -44,8 +45,10 @@ class LogSoftmax(Softmax):
     def kernel(self, x: Array, out: Array) -> None:
         np.subtract(x, _largest(x, self.axis), out=out)
         # The largest score adds exactly 1 to the sum. Kept apart, it cannot swallow the others.
-        is_largest = out == 0
-        others = _sum(np.exp(out) - is_largest, self.axis) + (_sum(is_largest, self.axis) - 1)
+        powers = np.exp(out)
+        ones = np.floor(powers)
+        powers -= ones
+        others = _sum(powers, self.axis) + (_sum(ones, self.axis) - 1)
         np.subtract(out, np.log1p(others), out=out)
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
@@ -65,12 +68,11 @@ class LogSumExp(Reduction):
 
 
 def _largest(x: Array, axis: Any) -> Any:
-    return x.max(axis, keepdims=True, initial=-np.inf)
+    return extreme(np.maximum, x, axis) if x.size else _sum(x, axis)  # of nothing, any will do
 
 
 def _sum(x: Array, axis: Any) -> Any:
-    wide = np.promote_types(x.dtype, np.float32)  # a float16 sum overflows at 65,504
-    return x.sum(axis, wide, keepdims=True)
+    return total(x, axis, x.dtype)
 
 
 def _total(x: Tensor, axis: Any) -> Tensor:

@@ -8,21 +8,20 @@ from typing import Any
 import numpy as np
 
 import autograd_lab as al
-from autograd_lab.core.arrays import FLOAT64, INT64, Array, DType
+from autograd_lab.core.arrays import INT64, Array, DType
 from autograd_lab.core.dims import Dim, Shape, normalize_axes, normalize_axis, size_of
 from autograd_lab.core.op import Composite, Gradients, Op, public
 from autograd_lab.core.promotion import cast
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import ShapeError
+from autograd_lab.ops.collapsing import extreme, kept, total
 from autograd_lab.ops.selection import mask
-
-LONGEST_SUM = 1 << 16  # terms that float32 can add one after another
 
 
 def shared_among(x: Tensor, count: Any) -> Tensor:
     """x / count. In float16, a count past 65,504 would itself overflow."""
-    return cast(cast(x, np.promote_types(x.dtype, np.float32)) / count, x.dtype)
+    return x / count if x.dtype.itemsize > 2 else cast(x.astype(np.float32) / count, x.dtype)
 
 
 @dataclass(eq=False, repr=False)
@@ -46,29 +45,18 @@ class Reduction(Op):
 
     def count(self, x: Tensor) -> Any:
         """How many elements go into each result."""
-        return size_of(x.shape[axis] for axis in self.axes(x))
-
-    def kept_shape(self, x: Tensor) -> Shape:
-        axes = self.axes(x)
-        return tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
+        return size_of([x.shape[axis] for axis in self.axes(x)])
 
     def infer_shape(self, x: Tensor) -> Shape:
-        if self.keepdims:
-            return self.kept_shape(x)
         axes = self.axes(x)
-        return tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
-
-    def total(self, x: Array, out: Array) -> Any:
-        """The sum, added up in a dtype that is wide enough for its length."""
-        wide = np.promote_types(out.dtype, np.float32) if out.dtype.kind == "f" else out.dtype
-        is_pairwise = out.size == 1 and x.flags.forc  # otherwise, rounding errors pile up
-        if wide == np.float32 and x.size > LONGEST_SUM * out.size and not is_pairwise:
-            wide = FLOAT64
-        return np.add.reduce(x, axis=self.axis, dtype=wide, keepdims=self.keepdims)
+        if self.keepdims:
+            return kept(x.shape, axes)
+        return tuple([size for axis, size in enumerate(x.shape) if axis not in axes])
 
     def with_axes(self, result: Tensor, x: Tensor) -> Tensor:
         """Put the collapsed axes back with size 1, so that `result` broadcasts against x."""
-        return result if self.keepdims or not result.ndim else result.reshape(self.kept_shape(x))
+        is_ready = self.keepdims or not result.shape
+        return result if is_ready else result.reshape(kept(x.shape, self.axes(x)))
 
 
 class Sum(Reduction):
@@ -79,7 +67,7 @@ class Sum(Reduction):
         return x.dtype if x.dtype.kind == "f" else INT64
 
     def kernel(self, x: Array, out: Array) -> None:
-        out[...] = self.total(x, out)
+        out[...] = total(x, self.axis, out.dtype).reshape(out.shape)
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
         return al.broadcast_to(self.with_axes(grad, x), x.shape)
@@ -90,7 +78,8 @@ class Mean(Reduction):
     samples = [*Reduction.samples, Sample(())]
 
     def kernel(self, x: Array, out: Array) -> None:
-        np.divide(self.total(x, out), np.int64(x.size // (out.size or 1)), out=out)
+        count = np.int64(x.size // (out.size or 1))
+        out[...] = total(x, self.axis, out.dtype).reshape(out.shape) / count
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
         return al.broadcast_to(shared_among(self.with_axes(grad, x), self.count(x)), x.shape)
@@ -114,14 +103,14 @@ class Max(Extreme):
     name, latex = "max", r"\max(#1)"
 
     def kernel(self, x: Array, out: Array) -> None:
-        np.maximum.reduce(x, axis=self.axis, out=out, keepdims=self.keepdims)
+        out[...] = extreme(np.maximum, x, self.axis).reshape(out.shape)
 
 
 class Min(Extreme):
     name, latex = "min", r"\min(#1)"
 
     def kernel(self, x: Array, out: Array) -> None:
-        np.minimum.reduce(x, axis=self.axis, out=out, keepdims=self.keepdims)
+        out[...] = extreme(np.minimum, x, self.axis).reshape(out.shape)
 
 
 class ArgMax(Extreme):

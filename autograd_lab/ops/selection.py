@@ -98,7 +98,6 @@ class Clip(Op):
 
 class Sign(Unary):
     name, latex, blocks_gradient = "sign", r"\operatorname{sign}(#1)", True
-    keeps_kind = False
     kernel = np.sign
 
 

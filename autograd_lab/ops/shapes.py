@@ -112,7 +112,7 @@ class Transpose(View):
         return order[::-1] if self.axes is None else order
 
     def infer_shape(self, x: Tensor) -> Shape:
-        return tuple(x.shape[axis] for axis in self.order(x))
+        return x.shape[::-1] if self.axes is None else tuple([x.shape[i] for i in self.order(x)])
 
     def view(self, x: Array) -> Array:
         return x.transpose(self.axes)

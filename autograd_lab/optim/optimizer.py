@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 import autograd_lab as al
-from autograd_lab.core.context import no_grad
-from autograd_lab.core.leaves import Literal, Variable, changes
+from autograd_lab.core.leaves import Variable, changes
 from autograd_lab.core.promotion import cast
 from autograd_lab.core.showable import Showable
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.errors import GraphError, NumericalError
+from autograd_lab.errors import GraphError
+from autograd_lab.optim.eager import take_step
 
 LearningRate = float | Callable[[int], float]
 State = dict[str, Tensor]
@@ -34,7 +34,7 @@ class Optimizer(Showable):
     """
 
     slots: tuple[str, ...] = ()  # each starts as zeros in the shape of its weight
-    elementwise = False  # True lets a program update all weights as one flat array
+    elementwise = False  # True lets several weights be updated as one flat array
     update: Callable[..., tuple[Tensor, State]]  # update(weight, grad, state, **coefficients)
 
     def __init_subclass__(cls) -> None:
@@ -126,37 +126,9 @@ class Optimizer(Showable):
         scale = al.minimum(self.max_grad_norm / (al.sqrt(sum(others, first)) + 1e-6), 1)
         return [grad * cast(scale, grad.dtype) for grad in gradients]
 
-    @no_grad()
     def step(self) -> None:
         """Update every parameter that has a `.grad` and is not frozen."""
-        trained = [p for p in self._parameters if p.grad is not None and p.requires_grad]
-        if not trained:
-            raise GraphError(
-                "none of the optimizer's parameters has a gradient. Call loss.backward() first. "
-                "If the model's cell was run again, make a new optimizer for the new model."
-            )
-        lr, steps = self.learning_rate(self.steps), self.steps
-        pending: list[tuple[Variable, Any]] = [(self._steps, np.array(steps + 1))]
-        gradients = self.clipped([Literal(np.array(p.grad, p.dtype)) for p in trained])
-        for parameter, grad in zip(trained, gradients):
-            state = self.state(parameter)
-            count = int(state["step"]) + 1
-            coefficients = {
-                name: Literal(np.array(value, parameter.dtype))
-                for name, value in self.coefficients(lr, count).items()
-            }
-            slots: State = {slot: state[slot] for slot in self.slots}
-            weight, slots = self.checked_update(parameter, grad, slots, coefficients)
-            for variable, new in [(parameter, weight), *((state[k], slots[k]) for k in self.slots)]:
-                pending.append((variable, new.value))
-                if not np.isfinite(new.value).all():
-                    raise NumericalError(
-                        f"the gradient or the update of {parameter.describe()} is not finite, so "
-                        "no weight was changed. al.trace(loss).first_nonfinite() finds the cause."
-                    )
-            pending.append((state["step"], np.array(count)))
-        for variable, array in pending:
-            variable.replace(array)
+        take_step(self)
 
     def zero_grad(self) -> None:
         """Forget the gradients, which `backward` would otherwise add to."""

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import autograd_lab as al
-from autograd_lab.core import transforms
+from autograd_lab.core import jacobians
 from tests.support import close
 
 V = np.array([0.3, -0.7, 1.1])
@@ -101,4 +101,31 @@ def test_a_loss_that_holds_derivatives_compiles(optimize):
 
 def test_a_jacobian_past_the_limit_is_refused_with_its_size():
     with pytest.raises(al.GraphError, match="20,000 by 20,000"):
-        al.jacobian(al.exp)(np.zeros(2 * transforms.MAX_JACOBIAN_ROWS))
+        al.jacobian(al.exp)(np.zeros(2 * jacobians.MAX_JACOBIAN_ROWS))
+
+
+def test_a_jacobian_asks_a_students_rule_about_every_row():
+    class Picky(al.Op):
+        def kernel(self, x, out):
+            out[...] = x
+
+        def backward(self, grad, output, x):
+            return grad * (5 if grad[0] > 0 else 1)
+
+    close(al.jacobian(Picky())([1.0, 2.0]), [[5, 0], [0, 1]])
+
+
+def test_a_jacobian_passes_through_custom_ops_and_branches():
+    cube = al.custom_op(lambda x: x**3, lambda grad, output, x: grad * 3 * x**2)
+    close(al.jacobian(cube)(V), np.diag(3 * V**2))
+    branched = al.jacobian(lambda x: al.cond(x.sum() > 100, al.exp, al.sin, x))
+    close(branched(V), np.diag(np.cos(V)))
+
+
+def test_derivatives_pass_through_a_branch_under_no_grad():
+    def f(taken, untaken):
+        return al.cond(taken.sum() < 100, lambda: al.sin(taken), lambda: taken * untaken).sum()
+
+    with al.no_grad():
+        close(al.grad(f, (0, 1))(V, V), [np.cos(V), 0 * V])
+        close(al.hessian(f)(V, V), np.diag(-np.sin(V)))

@@ -152,3 +152,21 @@ def test_softmax_keeps_its_accuracy_in_narrow_dtypes():
     assert al.logsumexp(np.zeros(65536, np.float16)).item() == pytest.approx(11.09, abs=0.01)
     assert al.softmax(np.zeros(65536, np.float16)).value.sum(dtype=float) == 1
     assert al.log_softmax(np.float32([0, -18, -18]))[0].item() == pytest.approx(-3.046e-8, 1e-3, 0)
+
+
+@every_sample
+def test_tensors_give_what_arrays_give(kind, sample):
+    arrays = sample.arrays(np.float32)
+    tensors = [al.tensor(a) if isinstance(a, np.ndarray) else a for a in arrays]
+    short, long = call(kind, sample, tensors), call(kind, sample, arrays)
+    assert (short.shape, short.dtype) == (long.shape, long.dtype)
+    close(short.value, long.value, 1e-6)
+
+
+@pytest.mark.parametrize(("kind", "sample"), with_gradients.values(), ids=with_gradients.keys())
+def test_a_replayed_jacobian_equals_one_built_row_by_row(kind, sample):
+    arrays, positions = sample.arrays(), varying(kind, sample)
+    jacobian = al.jacobian(lambda *operands: call(kind, sample, operands).flatten()[:50], positions)
+    tensors = [al.tensor(a) if i in positions else a for i, a in enumerate(arrays)]
+    for replayed, stacked in zip(jacobian(*arrays), jacobian(*tensors), strict=True):
+        close(replayed, stacked.value)

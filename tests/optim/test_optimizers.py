@@ -42,6 +42,19 @@ class TestEveryWayOfStepping:
         descend(mode, optim.SGD([used, used, unused], 0.5, weight_decay=1), lambda: used * foreign)
         assert (used.item(), unused.item(), foreign.item()) == (0, 1, 1)
 
+    def test_weights_of_any_size_and_dtype_each_get_their_own_update(self, mode):
+        shapes = [((2, 3), "f4"), ((200, 100), "f4"), ((), "f8"), ((0,), "f4"), ((4,), "f4")]
+        weights = [al.parameter(np.zeros(shape, dtype)) for shape, dtype in shapes]
+        slopes = [np.arange(w.size, dtype=w.dtype).reshape(w.shape[::-1]) + 1 for w in weights]
+        optimizer = optim.SGD(weights, lr=1, momentum=0.5)
+        descend(mode, optimizer, lambda: sum((w.T * s).sum() for w, s in zip(weights, slopes)), 2)
+        for w, slope in zip(weights, slopes):
+            assert w.value.dtype == slope.dtype
+            close(w.value, -2.5 * slope.T)
+            close(optimizer.state(w)["velocity"].value, 1.5 * slope.T)
+            with pytest.raises(ValueError, match="WRITEABLE"):
+                w.value.setflags(write=True)
+
     def test_a_students_rule_sees_each_weight_whole(self, mode):
         class UnitSteps(optim.SGD):
             def update(self, weight, grad, state, lr):

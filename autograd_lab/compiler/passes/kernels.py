@@ -17,13 +17,14 @@ from autograd_lab.core.leaves import Literal
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ops.activations import Relu
 from autograd_lab.ops.arithmetic import Add, Divide, Multiply, Subtract
+from autograd_lab.ops.collapsing import LONGEST_SUM, as_matrix
 from autograd_lab.ops.comparisons import Greater
 from autograd_lab.ops.creation import Copy, OneHot
 from autograd_lab.ops.linear_algebra import AddBias, MatMul
 from autograd_lab.ops.losses import SoftmaxCrossEntropy
 from autograd_lab.ops.normalization import Standardize
 from autograd_lab.ops.probabilities import Softmax
-from autograd_lab.ops.reductions import LONGEST_SUM, Mean, Sum
+from autograd_lab.ops.reductions import Mean, Sum
 from autograd_lab.ops.selection import Mask
 from autograd_lab.ops.shapes import Transpose
 
@@ -92,21 +93,16 @@ def _product(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _sum_by_product(node: Tensor, op: Sum | Mean, x: Tensor) -> Tensor | None:
-    """BLAS multiplies by a vector of ones many times faster than NumPy reduces a short axis."""
-    axes, count = tuple(sorted(op.axes(x))), op.count(x)
+    """The product with ones that a large sum's kernel would choose, settled before the run."""
+    found, count = as_matrix(x.shape, op.axes(x)), op.count(x)
     is_strided = x.op and x.op.is_view and x.op.name != "reshape"
-    if not _blas(x) or not 1 < count <= LONGEST_SUM or is_strided:
+    if not _blas(x) or not 1 < count <= LONGEST_SUM or is_strided or not found:
         return None
     exact = isinstance(op, Mean) and math.log2(count).is_integer()  # then 1/count does not round
     ones = _filled((count,), 1 / count if exact else 1, x.dtype)
-    if len(axes) == x.ndim:
-        total = Dot()(reshaped(x, (count,)), ones)
-    elif axes == tuple(range(len(axes))):
-        total = Dot()(ones, reshaped(x, (count, node.size)))
-    elif axes == tuple(range(x.ndim - len(axes), x.ndim)):
-        total = Dot()(reshaped(x, (node.size, count)), ones)
-    else:
-        return None
+    shape, axis = found
+    matrix = reshaped(x, shape if node.size > 1 else (count,))
+    total = Dot()(matrix, ones) if axis or node.size == 1 else Dot()(ones, matrix)
     return reshaped(total if exact or isinstance(op, Sum) else total / count, node.shape)
 
 

@@ -1,0 +1,53 @@
+"""Sums and maxima of plain arrays. NumPy is slow along a short axis, so these go around that."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from autograd_lab.core.arrays import FLOAT64, Array, DType
+from autograd_lab.core.dims import Shape, normalize_axes
+
+LONGEST_SUM = 1 << 16  # terms that float32 can add one after another
+WORTH_A_DETOUR = 2048  # elements
+SHORT_ROW = 32
+
+
+def as_matrix(shape: Shape, axes: tuple[int, ...]) -> tuple[Shape, int] | None:
+    """The shape as a matrix with all of `axes` in one axis, and that axis, if there is one."""
+    for axis, cut in (0, len(axes)), (1, len(shape) - len(axes)):
+        if all((each >= cut) == axis for each in axes):
+            return (math.prod(shape[:cut]), math.prod(shape[cut:])), axis
+    return None
+
+
+def kept(shape: Shape, axes: tuple[int, ...]) -> Shape:
+    """The shape with size 1 in place of each collapsed axis."""
+    return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
+
+
+def total(x: Array, axis: Any, dtype: DType) -> Any:
+    """The sum with its axes kept, added up in `dtype`, or in a wider one if its length needs it."""
+    wide = np.promote_types(dtype, np.float32) if dtype.kind == "f" else dtype
+    if x.size >= WORTH_A_DETOUR:
+        axes = normalize_axes(axis, x.ndim)
+        count = math.prod([x.shape[each] for each in axes])
+        if count > LONGEST_SUM:
+            is_pairwise = count == x.size and x.flags.forc  # otherwise, rounding errors pile up
+            wide = FLOAT64 if wide == np.float32 and not is_pairwise else wide
+        elif count < x.size and x.dtype.char in "fd" and x.flags.c_contiguous:
+            if found := as_matrix(x.shape, axes):
+                matrix, ones = x.reshape(found[0]), np.ones(count, x.dtype)
+                return (matrix @ ones if found[1] else ones @ matrix).reshape(kept(x.shape, axes))
+    return np.add.reduce(x, axis, wide, keepdims=True)
+
+
+def extreme(pick: np.ufunc, x: Array, axis: Any) -> Any:
+    """The largest or the smallest element, with its axes kept."""
+    if x.size >= WORTH_A_DETOUR and x.shape[-1] <= SHORT_ROW and x.flags.c_contiguous:
+        if normalize_axes(axis, x.ndim) == (x.ndim - 1,):
+            columns = x.reshape(-1, x.shape[-1]).T.copy()
+            return pick.reduce(columns).reshape(*x.shape[:-1], 1)
+    return pick.reduce(x, axis, keepdims=True)
