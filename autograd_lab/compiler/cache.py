@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from autograd_lab.compiler.runner import Runner
 from autograd_lab.compiler.schedule import Schedule
@@ -18,11 +18,9 @@ MAX_RUNNERS = 64  # kept at once, within MAX_KEPT_BYTES. The oldest goes first.
 MAX_KEPT_BYTES = 128 * 1024**2
 
 
-class Shortcut(NamedTuple):
-    """How to run arrays that are shaped and typed like some that passed every check before."""
-
-    runner: Runner
-    picks: list[tuple[int, DType]] | None  # each feed's position and dtype. None: just as given.
+# How to run arrays that are shaped and typed like some that passed every check before: the runner,
+# and each feed's position and dtype, or None to take them just as given.
+Shortcut = tuple[Runner, list[tuple[int, DType]] | None]
 
 
 class Cache:

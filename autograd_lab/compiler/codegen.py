@@ -56,6 +56,7 @@ class Writer:
         if isinstance(op, Pack):
             return f"# the parts of {out} were written side by side"
         kernel = op.view if op.is_view else op.kernel
+        kernel = op.on_bits if isinstance(op, ReluBackward) else kernel
         key = op if vars(op) else type(op)
         if key not in self.kernel_names:
             self.kernel_names[key] = self.fresh(op.name)

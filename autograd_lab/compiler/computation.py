@@ -71,7 +71,7 @@ class Computation:
     def order(self) -> list[Tensor]:
         return topological_order(self.roots)
 
-    @property
+    @cached_property
     def steps(self) -> list[Tensor]:
         return [node for node in self.order if node.op is not None]
 
@@ -105,25 +105,21 @@ def rewrite(computation: Computation, rule: Rule, name: str, reason: str) -> Com
     uses: Uses = Counter()
     new: dict[Tensor, Tensor] = {}
     changes: list[Change] = []
-    count, outer_site = 0, context.site
+    count, outer_site, is_untouched = 0, context.site, True
     try:
         for old in computation.order:
-            node = _with_inputs(old, tuple(new[operand] for operand in old.inputs))
+            node = old if is_untouched else _with_inputs(old, tuple([new[x] for x in old.inputs]))
             uses[node] = before[old]
             context.site = old.site  # whatever the rule builds stands where the old node stood
             better = rule(node, uses)
             if better is not None and better is not node:
-                assert (better.shape, better.dtype) == (node.shape, node.dtype), (
-                    name,
-                    node,
-                    better,
-                )
+                assert (better.shape, better.dtype) == (node.shape, node.dtype), (name, node)
                 better = route(better, node.guard)
                 uses[better] += before[old] - any(better is x for x in node.inputs)
                 count += node.op is not None
                 if node.op is not None and len(changes) < EXAMPLES_KEPT:
                     changes.append(Change(sketch(node), sketch(better)))
-                node = better
+                node, is_untouched = better, False
             new[old] = node
     finally:
         context.site = outer_site
@@ -133,13 +129,15 @@ def rewrite(computation: Computation, rule: Rule, name: str, reason: str) -> Com
         updates={target: new[tensor] for target, tensor in computation.updates.items()},
         watched={key: new[tensor] for key, tensor in computation.watched.items() if tensor in new},
     )
+    if is_untouched:
+        vars(result)["order"] = computation.order
     return result.after_pass(name, reason, len(computation.steps), changes, count)
 
 
 def _with_inputs(old: Tensor, inputs: tuple[Tensor, ...]) -> Tensor:
     if old.op is None:
         return old
-    # Even an unchanged node is made anew, so that the order of creation stays a valid order.
+    # After a change, even the other nodes are made anew, to keep their order of creation.
     node = Tensor(old.shape, old.dtype)
     node.op, node.inputs, node.site, node.name = old.op, inputs, old.site, old.name
     if old.guard:

@@ -18,6 +18,8 @@ from autograd_lab.ops.elementwise import Binary
 from autograd_lab.ops.linear_algebra import MatMul
 from autograd_lab.ops.losses import SoftmaxCrossEntropy
 from autograd_lab.ops.probabilities import Softmax
+from autograd_lab.ops.sparse import CsrMatMul, Patterned
+from autograd_lab.ops.sparsity import filled
 
 
 class Pack(Op):
@@ -79,8 +81,11 @@ class ReluBackward(Op):
     operands = ("grad", "output")
 
     def kernel(self, grad: Array, output: Array, out: Array) -> None:
-        if out.dtype.kind == "f":  # generated code makes these views once, and passes them in
-            grad, output, out = (x.view(f"u{x.itemsize}") for x in (grad, output, out))
+        self.on_bits(*(x.view(f"u{x.itemsize}") for x in (grad, output, out)))
+
+    @staticmethod
+    def on_bits(grad: Array, output: Array, out: Array) -> None:
+        """Generated code makes the integer views once, and calls this."""
         # Read as integers, the output's sign is 0 or 1, and 0 times anything is exactly 0.
         multiply(grad, sign(output, out), out)
 
@@ -146,3 +151,24 @@ class SharedSoftmaxLoss(Op):
             log(picked, picked).dot(self._weights, out)
         else:  # a probability has lost its digits, so go back to the logits
             SoftmaxCrossEntropy(self.reduction).kernel(logits, one_hot, out=out)
+
+
+class ColumnOrder(Patterned):
+    """A sparse weight's values column after column. A program keeps them until they change."""
+
+    name, latex, operands = "column_order", r"\operatorname{by\_column}(#1)", ("values",)
+
+    def kernel(self, values: Array, out: Array) -> None:
+        values.take(self.pattern.layouts.by_column.data, 0, out, "clip")
+
+    def flops(self, output: Tensor, values: Tensor) -> int:
+        return 0
+
+
+class ColumnwiseMatMul(CsrMatMul):
+    """Down a column, each weight adds to another row, so no addition waits for the one before."""
+
+    name = "csr_matmul"
+
+    def kernel(self, values: Array, columns: Array, out: Array) -> None:
+        out[...] = filled(self.pattern.layouts.by_column, values) @ columns

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autograd_lab.compiler.cache import Cache, Shortcut
+from autograd_lab.compiler.cache import Cache
 from autograd_lab.compiler.diagnosis import OVERFLOW
 from autograd_lab.compiler.feeds import Feeds, refuse_nan
 from autograd_lab.compiler.lowering import KINDS, lower
@@ -217,7 +217,7 @@ class Program(Drawable):
             picks = [(positions[name], fed.arrays[name].dtype) for name in runner.feed_names]
             if all(_needs_no_check(given[i], array) for (i, _), array in zip(picks, arrays)):
                 as_given = picks == [(i, data.dtype) for i, data in enumerate(given)]
-                self._cache.remember(signature, Shortcut(runner, None if as_given else picks))
+                self._cache.remember(signature, (runner, None if as_given else picks))
         return runner, arrays, fed.columns
 
     def _diagnosis(self, kind: str, args: Sequence[Any], kwargs: dict[str, Any]) -> NumericalError:

@@ -14,7 +14,7 @@ from autograd_lab.compiler.codegen import FILE_NAME
 from autograd_lab.compiler.computation import Stored
 from autograd_lab.compiler.schedule import Schedule
 from autograd_lab.compiler.store import Store, aligned_bytes, lying
-from autograd_lab.core.arrays import Array
+from autograd_lab.core.arrays import Array, all_finite
 from autograd_lab.core.context import QUIET
 from autograd_lab.core.leaves import changes
 from autograd_lab.core.randomness import generator
@@ -26,11 +26,8 @@ if TYPE_CHECKING:
     from autograd_lab.optim import Optimizer
 
 
-class Loaded(NamedTuple):
-    """The source, loaded for one of the store's two copies."""
-
-    run: Callable[..., Any]
-    written: list[Array]  # the floats of the other copy
+# The source, loaded for one of the store's two copies: its `run`, and the floats of the other copy.
+Loaded = tuple[Callable[..., Any], list[Array]]
 
 
 class Binding(NamedTuple):
@@ -56,13 +53,13 @@ class Runner:
         stored = [x for x in computation.order if isinstance(x, Stored)]
         self.unchanging = [x for x in stored if x.variables[0] not in store.views]
         self.coefficients = [
-            (group.counter, [np.zeros((), x.dtype) for x in group.inputs])
+            (group.counter, {x.name: np.zeros((), x.dtype) for x in group.inputs})
             for group in computation.coefficients
         ]
         shared: dict[str, Any] = schedule.code.kernels | self._buffers()
         shared |= {names[x]: x.array for x in computation.order if x.array is not None}
         for group, (_, arrays) in zip(computation.coefficients, self.coefficients):
-            shared |= {names[x]: array for x, array in zip(group.inputs, arrays) if x in names}
+            shared |= {names[x]: arrays[x.name] for x in group.inputs if x in names}
         self.namespaces = [shared | self._stored(copy) for copy in range(1 + bool(store.views))]
 
     def _buffers(self) -> dict[str, Array]:
@@ -109,7 +106,7 @@ class Runner:
         self.quiet.run(exec, self.bytecode, namespace)
         written = [flat for flat in self.store.copies[1 - copy].values() if flat.dtype.kind == "f"]
         # Popped, so that no cycle keeps the buffers alive once this runner is dropped.
-        return Loaded(namespace.pop("run"), written)
+        return namespace.pop("run"), written
 
     def run(self, feeds: Sequence[Array]) -> Any:
         """Run, and commit if all is finite. Returns views of the results, or None if it is not.
@@ -122,8 +119,8 @@ class Runner:
             lr = optimizer.learning_rate(counts[store.counters[0]] + store.commits)
             for counter, arrays in self.coefficients:
                 numbers = optimizer.coefficients(lr, counts[counter] + store.commits + 1)
-                for array, number in zip(arrays, numbers.values()):
-                    array[()] = number
+                for name in arrays:
+                    arrays[name][()] = numbers[name]
         run, written = self.loaded[store.commits % len(self.loaded)]
         random_state = generator.bit_generator.state if self.is_random else None
         try:
@@ -131,8 +128,7 @@ class Runner:
             if self.is_step and not math.isfinite(results[0].item()):
                 return None
             for flat in written:
-                # A finite sum of squares is a quick proof. One that overflows proves nothing.
-                if not math.isfinite(flat.dot(flat)) and not np.isfinite(flat).all():
+                if not all_finite(flat):
                     return None
             if store.views:
                 up_to_date, changes.latest = self.bound_at == changes.latest, next(serials)

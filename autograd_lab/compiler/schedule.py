@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, overload
 
 from autograd_lab.compiler.codegen import Code, generate
 from autograd_lab.compiler.computation import Computation
+from autograd_lab.compiler.fast_ops import ColumnOrder
 from autograd_lab.compiler.memory import nbytes, plan_memory
 from autograd_lab.compiler.naming import label_tensors, name_tensors
 from autograd_lab.compiler.records import (
@@ -62,11 +63,11 @@ class Schedule(Sequence[Step], Drawable):
         self.names = name_tensors(computation, self.labels)
 
     def _packed_once(self) -> set[Tensor]:
-        """Dense copies of sparse weights that this call does not change."""
+        """Repacked copies of sparse weights that this call does not change."""
         changing = {v for target in self.computation.updates for v in target.variables}
         packed, roots = set(), set(self.computation.roots)
         for node in self.nodes:
-            if isinstance(node.op, Densify) and not node.guard and node not in roots:
+            if isinstance(node.op, (Densify, ColumnOrder)) and not node.guard and node not in roots:
                 source = node.inputs[0]
                 is_stored = hasattr(source, "variables") and source.variables[0] not in changing
                 if source.op is None and (is_stored or source.array is not None):

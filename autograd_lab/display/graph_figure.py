@@ -13,7 +13,6 @@ from autograd_lab.display.folding import fold_by_module, module_title, summary
 from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.records import Node
 from autograd_lab.graph.view import View
-from autograd_lab.ops.sparsity import MANY_ROWS
 
 MOST_NODES = 60  # drawn one by one
 MOST_GROUPS = 24
@@ -94,9 +93,7 @@ def kernel_choice(node: Node) -> str:
     if node.op != "sparse_linear":
         return ""
     pattern = node.attributes["pattern"]
-    kernel = "densify, then dense product"
-    if pattern.uses_csr(MANY_ROWS):
-        kernel = "CSR kernel" if pattern.uses_csr(1) else f"CSR kernel from {MANY_ROWS} rows"
+    kernel = "CSR kernel" if pattern.uses_csr else "densify, then dense product"
     return f"{1 - pattern.density:.0%} zeros: {kernel}"
 
 

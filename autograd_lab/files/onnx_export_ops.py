@@ -21,6 +21,7 @@ from autograd_lab.files import onnx_export_indexing as indexing
 from autograd_lab.files.onnx_writer import Writer, check_bytes, element_type
 from autograd_lab.ops.convolution import pair
 from autograd_lab.ops.indexing import ARRAY, Scatter
+from autograd_lab.ops.sparsity import filled
 from autograd_lab.ops.windows import Windows
 
 Rule = Callable[..., str | Tensor]
@@ -133,7 +134,7 @@ def _dense(pattern: Any, values: Tensor) -> Tensor:
     check_bytes(size * values.dtype.itemsize)
     if values.array is None:
         return Scatter(ARRAY, (size,))(values, pattern.positions).reshape(pattern.shape)
-    return al.tensor(pattern.matrix(values.value).toarray())
+    return al.tensor(filled(pattern.layouts.by_row, values.value).toarray())
 
 
 def _csr_matmul(w: Writer, op: Any, out: Tensor, values: Tensor, columns: Tensor) -> Tensor:

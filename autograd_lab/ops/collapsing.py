@@ -11,7 +11,7 @@ from autograd_lab.core.arrays import FLOAT64, Array, DType
 from autograd_lab.core.dims import Shape, normalize_axes
 
 LONGEST_SUM = 1 << 16  # terms that float32 can add one after another
-WORTH_A_DETOUR = 2048  # elements
+WORTH_A_DETOUR = 8192  # elements
 SHORT_ROW = 32
 
 
@@ -33,15 +33,24 @@ def total(x: Array, axis: Any, dtype: DType) -> Any:
     wide = np.promote_types(dtype, np.float32) if dtype.kind == "f" else dtype
     if x.size >= WORTH_A_DETOUR:
         axes = normalize_axes(axis, x.ndim)
+        x = _summed_by_product(x, axes if as_matrix(x.shape, axes) else axes[:1])
         count = math.prod([x.shape[each] for each in axes])
-        if count > LONGEST_SUM:
-            is_pairwise = count == x.size and x.flags.forc  # otherwise, rounding errors pile up
-            wide = FLOAT64 if wide == np.float32 and not is_pairwise else wide
-        elif count < x.size and x.dtype.char in "fd" and x.flags.c_contiguous:
-            if found := as_matrix(x.shape, axes):
-                matrix, ones = x.reshape(found[0]), np.ones(count, x.dtype)
-                return (matrix @ ones if found[1] else ones @ matrix).reshape(kept(x.shape, axes))
+        is_pairwise = count == x.size and x.flags.forc  # otherwise, rounding errors pile up
+        if wide == np.float32 and count > LONGEST_SUM and not is_pairwise:
+            wide = FLOAT64
     return np.add.reduce(x, axis, wide, keepdims=True)
+
+
+def _summed_by_product(x: Array, axes: tuple[int, ...]) -> Any:
+    """x times a vector of ones, where BLAS can do that well. Otherwise x as it is."""
+    found = as_matrix(x.shape, axes)
+    if not found or x.dtype.char not in "fd" or not x.flags.c_contiguous:
+        return x
+    shape, axis = found
+    if 1 in shape or shape[axis] > LONGEST_SUM:
+        return x
+    matrix, ones = x.reshape(shape), np.ones(shape[axis], x.dtype)
+    return (matrix @ ones if axis else ones @ matrix).reshape(kept(x.shape, axes))
 
 
 def extreme(pick: np.ufunc, x: Array, axis: Any) -> Any:

@@ -24,12 +24,12 @@ class Copy(Unary):
     name, latex, least_kind, in_place = "copy", "#1", None, False
 
     def kernel(self, x: Array, out: Array) -> None:
-        if x.ndim == 2 and x.strides[1] % 1024 == 0 and x.size > 16_384:
-            # Columns this far apart compete for the same cache lines, so take a few at a time.
-            for start in range(0, x.shape[1], 16):
-                out[:, start : start + 16] = x[:, start : start + 16]
-        else:
-            out[...] = x
+        if x.ndim == 2 and x.size >= 16_384 and x.strides[1] % 1024 == 0 and x.flags.f_contiguous:
+            # Columns this far apart compete for the same cache lines, so space them out first.
+            spaced = np.empty((x.shape[1], len(x) + 16), x.dtype)[:, : len(x)].T
+            spaced[...] = x
+            x = spaced
+        out[...] = x
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
         return grad  # the engine gives every gradient its input's dtype

@@ -18,7 +18,7 @@ from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, ShapeError
 from autograd_lab.ops.creation import Copy
 from autograd_lab.ops.linear_algebra import as_rows
-from autograd_lab.ops.sparsity import Pattern, split_weight
+from autograd_lab.ops.sparsity import Pattern, filled, split_weight
 
 # (input, weight and bias) -> what the product is computed in. The output has the input's dtype.
 DTYPES = [("float32", "float32"), ("float64", "float64"), ("float16", "float32")]
@@ -53,7 +53,9 @@ class CsrMatMul(Patterned):
         return self.pattern.shape[self.transposed], columns.shape[1]
 
     def kernel(self, values: Array, columns: Array, out: Array) -> None:
-        out[...] = self.pattern.matrix(values, self.transposed) @ columns
+        layouts = self.pattern.layouts
+        layout = layouts.transposed if self.transposed else layouts.by_row
+        out[...] = filled(layout, values) @ columns
 
     def backward(self, grad: Tensor, output: Tensor, values: Tensor, columns: Tensor) -> Gradients:
         self.require_same_pattern(output)
@@ -154,7 +156,7 @@ class SparseLinear(Composite):
                 "Use float32 or float64 for all three, or float16 input with float32 for the rest."
             )
         rows = as_rows(cast(x, values.dtype))
-        if self.pattern.uses_csr(rows.shape[0]):
+        if self.pattern.uses_csr:
             result = CsrMatMul(self.pattern)(values, Copy()(rows.T)).T
         else:
             result = rows @ Densify(self.pattern)(values).T

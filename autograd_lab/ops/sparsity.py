@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,10 +12,18 @@ from autograd_lab.core.leaves import Variable
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, ShapeError
 
-# CSR does less arithmetic than BLAS, but does it far more slowly, above all for a few rows.
+# A sparse kernel does less arithmetic than BLAS, but does it far more slowly.
 MIN_CSR_SIZE = 128 * 128
-MANY_ROWS = 128
-MAX_CSR_DENSITY = {"few rows": 0.03, "many rows": 0.05}
+MAX_CSR_DENSITY = 0.05
+
+
+class Layouts(NamedTuple):
+    """SciPy arrays of one pattern. Each holds, in place of a weight, that weight's number."""
+
+    positions: Array
+    by_row: Any
+    transposed: Any
+    by_column: Any
 
 
 class Positions(Variable):
@@ -35,12 +42,13 @@ class Positions(Variable):
 class Pattern:
     """Where the stored weights of an (out, in) matrix sit."""
 
+    _layouts: Layouts | None = None
+
     def __init__(self, shape: tuple[int, int], positions: Any) -> None:
         array = np.array(positions, np.int64)
         self.shape = shape
         self.variable = Positions(array.shape, array.dtype, array)
         self.variable.limit = math.prod(shape)
-        self._packed: tuple[Any, ...] = (None,)
 
     @property
     def positions(self) -> Array:
@@ -51,27 +59,32 @@ class Pattern:
     def density(self) -> float:
         return len(self.positions) / max(math.prod(self.shape), 1)
 
-    def uses_csr(self, rows: Any) -> bool:
-        is_few = isinstance(rows, int) and rows < MANY_ROWS
-        limit = MAX_CSR_DENSITY["few rows" if is_few else "many rows"]
-        return round(self.density, 4) <= limit and math.prod(self.shape) >= MIN_CSR_SIZE
+    @property
+    def uses_csr(self) -> bool:
+        return round(self.density, 4) <= MAX_CSR_DENSITY and math.prod(self.shape) >= MIN_CSR_SIZE
 
-    def matrix(self, values: Array, transposed: bool = False) -> Any:
-        """A SciPy array over `values`. Its index arrays are packed once."""
-        if self._packed[0] is not self.positions:
+    @property
+    def layouts(self) -> Layouts:
+        """Packed once, and again if other positions are loaded."""
+        if self._layouts is None or self._layouts.positions is not self.positions:
             from scipy.sparse import csr_array
 
             rows, columns = np.divmod(self.positions, self.shape[1])
             starts = np.searchsorted(rows, np.arange(self.shape[0] + 1))
             indices = (columns.astype(np.int32), starts.astype(np.int32))
-            csr = csr_array((np.empty(len(rows), bool), *indices), self.shape)
-            self._packed = (self.positions, csr, csr.T)
-        matrix = copy.copy(self._packed[1 + transposed])
-        matrix.data = values
-        return matrix
+            csr = csr_array((np.arange(len(rows)), *indices), self.shape)
+            self._layouts = Layouts(self.positions, csr, csr.T, csr.tocsc())
+        return self._layouts
 
     def __repr__(self) -> str:
         return f"{self.shape[0]}x{self.shape[1]}, {1 - self.density:.0%} zeros"
+
+
+def filled(layout: Any, values: Array) -> Any:
+    """The layout over `values`. SciPy's constructor would check every index again."""
+    matrix = object.__new__(type(layout))
+    vars(matrix).update(vars(layout), data=values)
+    return matrix
 
 
 def split_weight(weight: Any) -> tuple[Pattern, Array]:

@@ -22,7 +22,7 @@ NUMPY = {
 
 
 @pytest.mark.parametrize("op", NUMPY, ids=lambda op: op.__name__)
-@pytest.mark.parametrize("shape", [(30, 20, 5), (2, 3, 500), (1, 3000, 1)])
+@pytest.mark.parametrize("shape", [(90, 20, 5), (2, 3, 1500), (1, 9000, 1)])
 def test_every_choice_of_axes_and_layout_matches_numpy(op, shape):
     x = np.random.default_rng(0).normal(size=shape)
     for tensor, axis in itertools.product([al.tensor(x), al.tensor(x.T).T], AXES):
@@ -30,7 +30,7 @@ def test_every_choice_of_axes_and_layout_matches_numpy(op, shape):
 
 
 def test_infinities_and_nans_stay_in_their_own_rows():
-    x = np.ones((1000, 3), np.float32)
+    x = np.ones((3000, 3), np.float32)
     x[0, 1], x[1, 2], x[2, 0] = np.inf, np.nan, -np.inf
     for op in (al.sum, al.max, al.min):
         np.testing.assert_array_equal(op(x, -1).value, NUMPY[op](x, -1))

@@ -27,9 +27,11 @@ from autograd_lab.ops.probabilities import Softmax
 from autograd_lab.ops.reductions import Mean, Sum
 from autograd_lab.ops.selection import Mask
 from autograd_lab.ops.shapes import Transpose
+from autograd_lab.ops.sparse import CsrMatMul
 
 SMALL = 16_384  # elements. Below this, a call's fixed cost outweighs its passes over memory.
 FEW_CLASSES = 32
+UNPACKED = 1_000_000  # multiplications, up to which OpenBLAS reads the factors where they lie
 
 
 def _blas(x: Tensor) -> bool:
@@ -75,11 +77,16 @@ def spell_out(computation: Computation) -> Computation:
     return rewrite(computation, rule, "spell out", reason)
 
 
+def _divisor(size: int, least: int, most: int) -> int:
+    """The largest divisor in a range, or 0."""
+    return next((n for n in range(min(most, size), least - 1, -1) if size % n == 0), 0)
+
+
 def _product(a: Tensor, b: Tensor) -> Tensor:
     if a.ndim == b.ndim == 2:
         (rows, depth), columns = a.shape, b.shape[1]
         # BLAS is slow on a long sum with a tiny result, such as a small filter's gradient.
-        chunk = next((n for n in range(1024, 127, -1) if depth % n == 0), 0) if depth > 4096 else 0
+        chunk = _divisor(depth, 128, 1024) if depth > 4096 else 0
         if chunk and rows * columns <= 256:
             left = a.reshape(rows, -1, chunk).transpose(1, 0, 2)
             right = transposed(b, (1, 0)).reshape(columns, -1, chunk).transpose(1, 2, 0)
@@ -87,7 +94,11 @@ def _product(a: Tensor, b: Tensor) -> Tensor:
         # It is also slow to pack a large transposed right factor for only a few rows.
         is_flipped = isinstance(b.op, Transpose) and not getattr(b.inputs[0], "turned", False)
         if is_flipped and 1 < rows <= 64 and rows < columns and b.size >= 4 * SMALL:
-            return Copy()((transposed(b, (1, 0)) @ transposed(a, (1, 0))).T)
+            weight = transposed(b, (1, 0))
+            # For very few, it is quicker still on panels that are small enough to need no packing.
+            panel = _divisor(columns, 16, UNPACKED // (rows * depth)) if rows <= 8 else 0
+            weight = weight.reshape(-1, panel, depth) if panel else weight
+            return Copy()(reshaped(weight @ transposed(a, (1, 0)), (columns, rows)).T)
     # `dot` clears its output first, which costs more than it saves on large ones.
     return Dot()(a, b) if a.size // a.shape[-1] * (b.size // b.shape[0]) <= SMALL else a @ b
 
@@ -113,6 +124,9 @@ def choose_kernels(computation: Computation) -> Computation:
         match node.op, node.inputs:
             case MatMul(), (a, b) if b.ndim <= 2 and a.size:
                 return reshaped(_product(_rows(a) if a.ndim > 2 else a, b), node.shape)
+            case CsrMatMul(transposed=False) as op, (values, columns) if columns.shape[1] > 1:
+                ordered = fast_ops.ColumnOrder(op.pattern)(values)
+                return fast_ops.ColumnwiseMatMul(op.pattern)(ordered, columns)
             case Sum() | Mean() as op, (x,):
                 return _sum_by_product(node, op, x)
             case Relu(), (x,):
