@@ -53,13 +53,13 @@ class Runner:
         stored = [x for x in computation.order if isinstance(x, Stored)]
         self.unchanging = [x for x in stored if x.variables[0] not in store.views]
         self.coefficients = [
-            (group.counter, {x.name: np.zeros((), x.dtype) for x in group.inputs})
+            (group.counter, {str(x.name): np.zeros((), x.dtype) for x in group.inputs})
             for group in computation.coefficients
         ]
         shared: dict[str, Any] = schedule.code.kernels | self._buffers()
         shared |= {names[x]: x.array for x in computation.order if x.array is not None}
         for group, (_, arrays) in zip(computation.coefficients, self.coefficients):
-            shared |= {names[x]: arrays[x.name] for x in group.inputs if x in names}
+            shared |= {names[x]: arrays[str(x.name)] for x in group.inputs if x in names}
         self.namespaces = [shared | self._stored(copy) for copy in range(1 + bool(store.views))]
 
     def _buffers(self) -> dict[str, Array]:
