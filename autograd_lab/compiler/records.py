@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from autograd_lab.compiler.computation import PassRecord
 from autograd_lab.core.arrays import DType
@@ -11,9 +11,6 @@ from autograd_lab.core.context import Line
 from autograd_lab.core.op import Op
 from autograd_lab.core.showable import Showable, count
 from autograd_lab.core.tensor import Tensor
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True, eq=False)

@@ -93,7 +93,7 @@ class Graph(Editing, NodeSet):
                 if op := node.operation:
                     inputs = [roles[id] for id in node.inputs if id is not None]
                     needed = any("needs a gradient" in operand for operand in inputs)
-                    needed &= op.differentiable and not op.blocks_gradient
+                    needed &= op.passes_gradient
                 else:
                     roles[node.outputs[0]].add(node.op)
                     needed = node.leaf is not None and node.leaf.requires_grad

@@ -5,6 +5,7 @@ import pytest
 
 import autograd_lab as al
 from autograd_lab import nn, optim
+from autograd_lab.ops.creation import Copy
 from tests.support import close
 
 
@@ -15,6 +16,7 @@ def images(*layers):
 MODELS = {
     "a weight stored transposed": (80, lambda: [nn.Linear(80, 70), nn.ReLU(), nn.Linear(70, 3)]),
     "a wide layer on few rows": (5, lambda: [nn.Linear(5, 300), nn.ReLU(), nn.Linear(300, 300)]),
+    "a wide layer in panels": (1024, lambda: [nn.prune(nn.Linear(1024, 600), 0.5)]),
     "a wide ReLU and many classes": (
         4,
         lambda: [nn.Linear(4, 3000), nn.ReLU(), nn.Linear(3000, 40)],
@@ -61,6 +63,20 @@ def history(name, optimize):
 def test_optimized_training_equals_plain_training(name):
     for optimized, plain in zip(history(name, True), history(name, False), strict=True):
         close(optimized, plain)
+
+
+@pytest.mark.parametrize("rows", [2, 3, 8, 9])
+@pytest.mark.parametrize("outputs", [96, 97, 1000])  # a prime cannot be cut into panels
+def test_few_rows_times_a_large_weight(rows, outputs):
+    random = np.random.default_rng(0)
+    weight, X = random.normal(size=(outputs, 700)), random.normal(size=(rows, 700))
+    program = al.Graph(al.linear(al.input("x", (None, 700), float), al.tensor(weight))).compile()
+    close(program.predict(X), X @ weight.T)
+
+
+def test_a_copy_of_far_apart_columns_keeps_every_element():
+    x = np.arange(40.0 * 1024).reshape(40, 1024)
+    assert np.array_equal(Copy()(al.tensor(x).T).value, x.T)
 
 
 def test_predictions_follow_training_without_going_stale():

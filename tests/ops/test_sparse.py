@@ -89,10 +89,12 @@ def test_pruned_weights_stay_zero(rule, sparsity):
     assert np.array_equal(layer.to_dense() != before, before != 0)
 
 
-def test_a_loaded_state_brings_its_own_pattern():
+@pytest.mark.parametrize("rows", [1, 6])
+def test_a_loaded_state_brings_its_own_pattern(rows):
     first, second = (nn.prune(nn.Linear(140, 160), 0.99) for _ in range(2))
     program = al.Graph(second(al.input("x", (None, 140)))).compile()
-    x = np.ones((1, 140))
+    x = RANDOM.standard_normal((rows, 140), np.float32)
+    second.values.value = first.values.value  # so that only the positions are new
     program.predict(x)
     second.load_state_dict(first.state_dict())
     close(program.predict(x), first(x).value, 1e-6)
