@@ -117,11 +117,11 @@ class RowSoftmax(Softmax):
 
     def kernel(self, x: Array, out: Array) -> None:
         sums = exp(x, out).dot(self._ones, self._sums)
-        in_range = sums.item(sums.argmax()) < 1e30
-        if in_range and out.item(out.argmin()) > 1e-37:
+        in_range, least = sums.item(sums.argmax()) < 1e30, sums.item(sums.argmin())
+        # A term may underflow, as a masked score does. Only a small sum magnifies what it lost.
+        if in_range and (least > 0.01 or out.item(out.argmin()) > 1e-37):
             divide(out, sums, out)
-        elif in_range and sums.item(sums.argmin()) > 1e-30:
-            # Something underflowed, as a masked score does, but the sums are good shifts.
+        elif in_range and least > 1e-30:  # the sums are still good shifts
             exp(subtract(x, log(sums), out), out)
         else:
             super().kernel(x, out)

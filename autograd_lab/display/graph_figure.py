@@ -93,7 +93,9 @@ def kernel_choice(node: Node) -> str:
     if node.op != "sparse_linear":
         return ""
     pattern = node.attributes["pattern"]
-    kernel = "CSR kernel" if pattern.uses_csr else "densify, then dense product"
+    kernel = "densify, then dense product"
+    if pattern.uses_csr(one_row=False):
+        kernel = "CSR kernel" if pattern.uses_csr(one_row=True) else "CSR kernel from 2 rows"
     return f"{1 - pattern.density:.0%} zeros: {kernel}"
 
 

@@ -71,9 +71,9 @@ class Softplus(Unary):
 
 class NormalCdf(Unary):
     name, latex, in_place = "normal_cdf", r"\Phi(#1)", False
-    # A minimax fit: (1 + tanh(x·P(x²)))/2 is within 7e-8 of Φ(x). The highest power comes first.
-    P = [1.8174989e-9, -1.3397357e-7, 3.9778632e-6, -5.5309123e-5, -3.2861017e-5]
-    P += [0.036333797, 0.79788453]
+    # A minimax fit: 1/(1 + exp(x·P(x²))) is within 7e-8 of Φ(x). The highest power comes first.
+    P = [-3.6349978e-9, 2.6794714e-7, -7.9557264e-6, 1.10618246e-4, 6.5722034e-5]
+    P += [-0.072667594, -1.59576906]
 
     def kernel(self, x: Array, out: Array) -> None:
         if x.dtype != np.float32:
@@ -85,8 +85,8 @@ class NormalCdf(Unary):
         np.multiply(square, self.P[0], out)
         for coefficient in self.P[1:-1]:
             np.multiply(np.add(out, coefficient, out), square, out)
-        np.tanh(np.multiply(np.add(out, self.P[-1], out), x, out), out)
-        np.add(np.multiply(out, 0.5, out), 0.5, out)
+        np.exp(np.multiply(np.add(out, self.P[-1], out), x, out), out)
+        np.divide(1, np.add(out, 1, out), out)
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
         return grad * (al.exp(-0.5 * al.square(x)) * (1 / math.sqrt(2 * math.pi)))

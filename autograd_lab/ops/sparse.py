@@ -156,7 +156,7 @@ class SparseLinear(Composite):
                 "Use float32 or float64 for all three, or float16 input with float32 for the rest."
             )
         rows = as_rows(cast(x, values.dtype))
-        if self.pattern.uses_csr:
+        if self.pattern.uses_csr(one_row=rows.shape[0] == 1):
             result = CsrMatMul(self.pattern)(values, Copy()(rows.T)).T
         else:
             result = rows @ Densify(self.pattern)(values).T

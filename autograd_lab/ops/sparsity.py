@@ -15,6 +15,7 @@ from autograd_lab.errors import GraphError, ShapeError
 # A sparse kernel does less arithmetic than BLAS, but does it far more slowly.
 MIN_CSR_SIZE = 128 * 128
 MAX_CSR_DENSITY = 0.05
+MAX_CSR_DENSITY_FOR_ONE_ROW = 0.03
 
 
 class Layouts(NamedTuple):
@@ -59,9 +60,9 @@ class Pattern:
     def density(self) -> float:
         return len(self.positions) / max(math.prod(self.shape), 1)
 
-    @property
-    def uses_csr(self) -> bool:
-        return round(self.density, 4) <= MAX_CSR_DENSITY and math.prod(self.shape) >= MIN_CSR_SIZE
+    def uses_csr(self, one_row: bool) -> bool:
+        limit = MAX_CSR_DENSITY_FOR_ONE_ROW if one_row else MAX_CSR_DENSITY
+        return round(self.density, 4) <= limit and math.prod(self.shape) >= MIN_CSR_SIZE
 
     @property
     def layouts(self) -> Layouts:

@@ -91,3 +91,14 @@ def test_predictions_follow_training_without_going_stale():
 def test_the_float32_normal_cdf_is_as_accurate_as_float32():
     x = np.linspace(-12, 12, 20_001, dtype=np.float32)
     close(al.gelu(x).value, al.gelu(x.astype(float)).value, 6e-7)
+    far = np.float32([20, 1e3, 1e10, 1e30])
+    assert np.array_equal(al.gelu(far).value, far) and not al.gelu(-far).value.any()
+
+
+@pytest.mark.parametrize("top", [-120, -80, -50, -10, -4, 0, 50, 80, 120])
+def test_small_probabilities_keep_their_digits_beside_a_mask(top):
+    X = np.float32([[top, top - 1, top - 40, top - 86, -np.inf]])
+    x = al.input("x", (None, 4))
+    scores = al.concatenate([x, x[:, :1] - np.inf], axis=1)
+    p = al.Graph(al.softmax(scores)).compile().predict(X[:, :4])
+    np.testing.assert_allclose(p, al.softmax(X.astype(float)).value, rtol=1e-5)

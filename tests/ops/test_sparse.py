@@ -43,6 +43,15 @@ def test_the_schedule_shows_the_kernel_and_sees_new_values(density, kernel):
         layer.values.value = layer.values.value * -0.5
 
 
+@pytest.mark.parametrize(("rows", "kernel"), [(1, "densify"), (2, "csr_matmul")])
+def test_a_single_row_needs_more_zeros_for_the_sparse_kernel(rows, kernel):
+    layer = nn.prune(nn.Linear(140, 160), 0.95)
+    program = al.Graph(layer(al.input("x", (None, 140)))).compile()
+    assert kernel in {step.op for step in program.schedule("predict", batch=rows)}
+    X = RANDOM.standard_normal((rows, 140), np.float32)
+    close(program.predict(X), layer(X).value, 1e-6)
+
+
 def test_float16_activations_accumulate_in_float32():
     x = np.ones((1, 4096), np.float16)
     y = al.sparse_linear(x, np.ones((1, 4096), np.float32), np.zeros(1, np.float32))
