@@ -17,7 +17,7 @@ from autograd_lab.training.loop import Loop
 SLICE = 0.1  # seconds between looks at the bar and at interrupts
 # Every line fills the same width and the last holds no time, so a stored notebook is reproducible.
 WIDTH = 88
-RUNNING = "{percentage:3.0f}%|{bar}| epoch {n:.0f}/{total}, {remaining} left{postfix}"
+RUNNING = "{percentage:3.0f}%|{bar}| {n:.1f}/{total} epochs, {remaining} left{postfix}"
 FINISHED = "{percentage:3.0f}%|{bar}| {n:.0f}/{total} epochs"
 
 
