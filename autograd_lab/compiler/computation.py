@@ -33,7 +33,7 @@ class Coefficients(NamedTuple):
     """Numbers such as `lr` that the optimizer supplies afresh for each step."""
 
     counter: Variable  # how many updates the weights that use them have had
-    inputs: tuple[Tensor, ...]
+    inputs: dict[str, Tensor]
 
 
 class Change(NamedTuple):

@@ -6,7 +6,7 @@ Each is made for one shape and dtype, and keeps the constants and scratch that i
 from __future__ import annotations
 
 import numpy as np
-from numpy import divide, exp, log, multiply, sign, subtract  # quicker to reach by bare names
+from numpy import divide, exp, log, multiply, sign  # quicker to reach by bare names
 
 from autograd_lab.core.arrays import Array, DType
 from autograd_lab.core.dims import Shape
@@ -117,12 +117,14 @@ class RowSoftmax(Softmax):
 
     def kernel(self, x: Array, out: Array) -> None:
         sums = exp(x, out).dot(self._ones, self._sums)
-        in_range, least = sums.item(sums.argmax()) < 1e30, sums.item(sums.argmin())
-        # A term may underflow, as a masked score does. Only a small sum magnifies what it lost.
-        if in_range and (least > 0.01 or out.item(out.argmin()) > 1e-37):
+        in_range = sums.item(sums.argmax()) < 1e30
+        if in_range and out.item(out.argmin()) > 1e-37:
             divide(out, sums, out)
-        elif in_range and least > 1e-30:  # the sums are still good shifts
-            exp(subtract(x, log(sums), out), out)
+        elif in_range and sums.item(sums.argmin()) > 1e-30:
+            # Something underflowed, as a masked score does. A sum under 1 would magnify the loss.
+            divide(out, sums, out)
+            (rows,) = (sums[:, 0] < 1).nonzero()
+            out[rows] = exp(x[rows] - log(sums[rows]))
         else:
             super().kernel(x, out)
 

@@ -31,7 +31,7 @@ Loaded = tuple[Callable[..., Any], list[Array]]
 
 
 class Binding(NamedTuple):
-    arrays: Sequence[Any]  # of the variables that the schedule only reads
+    arrays: Sequence[Any]  # of the variables that the schedule only reads, then sparse positions
     loaded: list[Loaded]
 
 
@@ -53,13 +53,13 @@ class Runner:
         stored = [x for x in computation.order if isinstance(x, Stored)]
         self.unchanging = [x for x in stored if x.variables[0] not in store.views]
         self.coefficients = [
-            (group.counter, {str(x.name): np.zeros((), x.dtype) for x in group.inputs})
+            (group.counter, {name: np.zeros((), x.dtype) for name, x in group.inputs.items()})
             for group in computation.coefficients
         ]
         shared: dict[str, Any] = schedule.code.kernels | self._buffers()
         shared |= {names[x]: x.array for x in computation.order if x.array is not None}
         for group, (_, arrays) in zip(computation.coefficients, self.coefficients):
-            shared |= {names[x]: arrays[str(x.name)] for x in group.inputs if x in names}
+            shared |= {names[x]: arrays[name] for name, x in group.inputs.items() if x in names}
         self.namespaces = [shared | self._stored(copy) for copy in range(1 + bool(store.views))]
 
     def _buffers(self) -> dict[str, Array]:
@@ -91,6 +91,7 @@ class Runner:
         # Weights that another call trains are read where they lie, in either of its two copies.
         # Packed ones are not: there, only a new array shows that the numbers are new.
         arrays = [x.variables[0].array if packs else lying(x.variables[0]) for x in self.unchanging]
+        arrays += [pattern.positions for pattern in packs.values()]
         known = (b for b in self.bindings if all(map(operator.is_, b.arrays, arrays)))
         binding = next(known, None) or Binding(
             arrays, [self._load(copy, arrays) for copy in range(len(self.namespaces))]

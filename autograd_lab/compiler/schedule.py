@@ -26,6 +26,7 @@ from autograd_lab.graph.records import Node
 from autograd_lab.ops.control import outermost_first
 from autograd_lab.ops.creation import ZerosLike
 from autograd_lab.ops.sparse import Densify
+from autograd_lab.ops.sparsity import Pattern
 
 if TYPE_CHECKING:
     from autograd_lab.graph.graph import Graph
@@ -58,20 +59,20 @@ class Schedule(Sequence[Step], Drawable):
         self.passes = Passes(computation.passes)
         self.nodes = computation.steps
         self.packed_once = self._packed_once()
-        self.layout = plan_memory(computation, optimized, self.packed_once)
+        self.layout = plan_memory(computation, optimized, set(self.packed_once))
         self.labels = label_tensors(computation, graph) | dict(labels or {})
         self.names = name_tensors(computation, self.labels)
 
-    def _packed_once(self) -> set[Tensor]:
-        """Repacked copies of sparse weights that this call does not change."""
+    def _packed_once(self) -> dict[Tensor, Pattern]:
+        """Repacked copies of sparse weights that this call does not change, and their patterns."""
         changing = {v for target in self.computation.updates for v in target.variables}
-        packed, roots = set(), set(self.computation.roots)
+        packed, roots = {}, set(self.computation.roots)
         for node in self.nodes:
             if isinstance(node.op, (Densify, ColumnOrder)) and not node.guard and node not in roots:
                 source = node.inputs[0]
                 is_stored = hasattr(source, "variables") and source.variables[0] not in changing
                 if source.op is None and (is_stored or source.array is not None):
-                    packed.add(node)
+                    packed[node] = node.op.pattern
         return packed
 
     @cached_property

@@ -216,7 +216,7 @@ def trace_schedule(
     for counter, inputs in computation.coefficients:
         assert optimizer is not None
         numbers = optimizer.coefficients(optimizer.learning_rate(optimizer.steps), int(counter) + 1)
-        arrays |= {x: np.array(number, x.dtype) for x, number in zip(inputs, numbers.values())}
+        arrays |= {x: np.array(numbers[name], x.dtype) for name, x in inputs.items()}
     with rewinding(), np.errstate(all="ignore"):
         for node in computation.order:
             if isinstance(node, Stored):

@@ -63,9 +63,7 @@ def add_updates(
             name: Placeholder(name, (), sources[0].dtype, "coefficient")
             for name in optimizer.coefficients(0.0, 1)
         }
-        coefficients.append(
-            Coefficients(optimizer.state(variables[0])["step"], tuple(inputs.values()))
-        )
+        coefficients.append(Coefficients(optimizer.state(variables[0])["step"], inputs))
         if flat and len(sources) > 1:
             weights = Stored(variables, "weights", "parameter", flat=True)
             for source in filter(only_multiplied.__contains__, sources):

@@ -32,7 +32,7 @@ def backward(output: Tensor, grad: Any) -> None:
         gradient = found[node].array if node in found else np.zeros(node.shape, node.dtype)
         assert gradient is not None
         if node.op is None and node._grad is not None:
-            node._grad, node._grad_is_shared = np.asarray(node._grad + gradient), False
+            node._grad, node._grad_is_shared = np.asarray(node._grad + gradient, order="C"), False
         else:
             node._grad, node._grad_is_shared = gradient, True
 
@@ -137,7 +137,7 @@ def _blocker(order: list[Tensor], sources: set[Tensor]) -> Tensor | None:
         for operand in node.inputs:
             if operand in blockers:
                 blockers.setdefault(node, blockers[operand])
-    return blockers.get(order[-1])
+    return None if order[-1] in reached else blockers.get(order[-1])
 
 
 def no_gradient_through(node: Tensor) -> GraphError:

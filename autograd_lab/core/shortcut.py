@@ -33,7 +33,7 @@ def apply_ufunc(op: Op, operands: Sequence[Any]) -> Tensor | None:
     inputs, arrays = ((a, b), (a.array, b.array)) if len(operands) > 1 else ((a,), (a.array,))
     if arrays[0] is None or arrays[-1] is None or a.guard or b.guard:
         return None
-    if context.lazy or context.branches:
+    if context.lazy or context.branches or len(operands) != op.kernel.nin:  # type: ignore[attr-defined]
         return None
     try:
         out = np.asarray(QUIET.copy().run(op.kernel, *arrays))

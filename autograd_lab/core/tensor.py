@@ -92,7 +92,7 @@ class Tensor(Notation, Showable):
     def grad(self) -> Array | None:
         """The gradient from `backward`, with this tensor's shape and dtype. None before that."""
         if self._grad_is_shared:  # most are never read, so each is copied only on demand
-            self._grad, self._grad_is_shared = np.array(self._grad), False
+            self._grad, self._grad_is_shared = np.array(self._grad, order="C"), False
         return self._grad
 
     @grad.setter

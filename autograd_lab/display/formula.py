@@ -58,7 +58,7 @@ def op_formulas(op: Any) -> OpFormulas:
     names = _operand_names(op, 2)
     operands = [Formula(symbol(name)) for name in names]
     plain = OpFormulas(op.name, equation("y", call(op, operands)))
-    if not op.passes_gradient:
+    if not op.differentiable or op.blocks_gradient:  # `op` may be a class
         return plain._replace(remark=ZERO_GRADIENT if op.differentiable else NO_GRADIENT)
     if op.tolerates_dead or op.name == "switch":
         return plain._replace(remark=ROUTED)

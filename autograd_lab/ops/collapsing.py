@@ -13,6 +13,7 @@ from autograd_lab.core.dims import Shape, normalize_axes
 LONGEST_SUM = 1 << 16  # terms that float32 can add one after another
 WORTH_A_DETOUR = 8192  # elements
 SHORT_ROW = 32
+UNPAIRED = 128  # NumPy adds a longer row in pairs, which rounds less than a product does
 
 
 def as_matrix(shape: Shape, axes: tuple[int, ...]) -> tuple[Shape, int] | None:
@@ -33,10 +34,13 @@ def total(x: Array, axis: Any, dtype: DType) -> Any:
     wide = np.promote_types(dtype, np.float32) if dtype.kind == "f" else dtype
     if x.size >= WORTH_A_DETOUR:
         axes = normalize_axes(axis, x.ndim)
-        x = _summed_by_product(x, axes if as_matrix(x.shape, axes) else axes[:1])
+        if x.flags.fnc:  # it lies column by column
+            return total(x.T, tuple([x.ndim - 1 - each for each in axes]), dtype).T
         count = math.prod([x.shape[each] for each in axes])
-        is_pairwise = count == x.size and x.flags.forc  # otherwise, rounding errors pile up
-        if wide == np.float32 and count > LONGEST_SUM and not is_pairwise:
+        is_pairwise = count == x.size and x.flags.c_contiguous  # otherwise, rounding errors pile up
+        if count <= LONGEST_SUM:
+            x = _summed_by_product(x, axes if as_matrix(x.shape, axes) else axes[:1])
+        elif wide == np.float32 and not is_pairwise:
             wide = FLOAT64
     return np.add.reduce(x, axis, wide, keepdims=True)
 
@@ -47,7 +51,7 @@ def _summed_by_product(x: Array, axes: tuple[int, ...]) -> Any:
     if not found or x.dtype.char not in "fd" or not x.flags.c_contiguous:
         return x
     shape, axis = found
-    if 1 in shape or shape[axis] > LONGEST_SUM:
+    if 1 in shape or (axis == 1 and shape[1] > UNPAIRED):
         return x
     matrix, ones = x.reshape(shape), np.ones(shape[axis], x.dtype)
     return (matrix @ ones if axis else ones @ matrix).reshape(kept(x.shape, axes))

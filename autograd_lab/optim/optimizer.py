@@ -38,8 +38,8 @@ class Optimizer(Showable):
     update: Callable[..., tuple[Tensor, State]]  # update(weight, grad, state, **coefficients)
 
     def __init_subclass__(cls) -> None:
-        if "update" in vars(cls):  # a new rule, such as one that uses a layer's norm, must opt in
-            cls.elementwise = vars(cls).get("elementwise", False)
+        # Never inherited: any method of a subclass might use a layer's shape or norm.
+        cls.elementwise = vars(cls).get("elementwise", False)
 
     def __init__(
         self, parameters: Iterable[Tensor], lr: LearningRate, max_grad_norm: float | None = None

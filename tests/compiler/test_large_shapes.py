@@ -102,3 +102,8 @@ def test_small_probabilities_keep_their_digits_beside_a_mask(top):
     scores = al.concatenate([x, x[:, :1] - np.inf], axis=1)
     p = al.Graph(al.softmax(scores)).compile().predict(X[:, :4])
     np.testing.assert_allclose(p, al.softmax(X.astype(float)).value, rtol=1e-5)
+
+
+def test_a_compiled_softmax_underflows_no_sooner_than_float32_must():
+    program = al.Graph(al.log(al.softmax(al.input("x", (None, 2))))).compile()
+    close(program.predict(np.float32([[-4.5, -104], [0, 0]]))[:, 1], [-99.5, -np.log(2)], 1e-3)

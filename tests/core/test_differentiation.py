@@ -129,3 +129,29 @@ def test_derivatives_pass_through_a_branch_under_no_grad():
     with al.no_grad():
         close(al.grad(f, (0, 1))(V, V), [np.cos(V), 0 * V])
         close(al.hessian(f)(V, V), np.diag(-np.sin(V)))
+
+
+def test_a_constant_branch_has_zero_slope_though_its_predicate_reads_x():
+    def f(x):
+        return al.cond(x > 0, lambda: x * x, lambda: al.tensor(0.0))
+
+    assert al.grad(f)(-1.0) == al.jacobian(f)(-1.0) == 0
+    with al.no_grad():
+        assert al.grad(f)(-1.0) == al.hessian(f)(-1.0) == 0
+
+
+def test_a_gradient_can_be_edited_through_a_flat_view():
+    w = al.parameter(np.zeros((2, 3)))
+    for passes in (1, 2):
+        w.grad = None
+        for _ in range(passes):
+            (w.T * np.ones((3, 2))).sum().backward()
+        w.grad.ravel()[:] = 0
+        assert not w.grad.any()
+
+
+def test_an_extra_operand_is_refused_and_left_alone():
+    extra = al.tensor([0.0, 0.0])
+    with pytest.raises(TypeError):
+        al.exp.op()(al.tensor([1.0, 2.0]), extra)
+    assert not extra.value.any()

@@ -34,3 +34,16 @@ def test_infinities_and_nans_stay_in_their_own_rows():
     x[0, 1], x[1, 2], x[2, 0] = np.inf, np.nan, -np.inf
     for op in (al.sum, al.max, al.min):
         np.testing.assert_array_equal(op(x, -1).value, NUMPY[op](x, -1))
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [((4, 8192), 1), ((60_000, 3, 4), (0, 2)), ((100_000, 2), 0)],
+)
+def test_long_float32_sums_keep_their_digits(shape, axis):
+    np.testing.assert_allclose(al.mean(np.full(shape, 0.1, "f4"), axis).value, 0.1, rtol=3e-7)
+
+
+def test_a_sum_does_not_depend_on_how_its_matrix_lies():
+    x = al.tensor(np.full((60_000, 4), 0.1, "f4"))
+    assert np.array_equal((x.T * 1).sum(1).value, x.sum(0).value)

@@ -122,3 +122,14 @@ def test_a_pruned_digits_model_stays_within_two_points():
     dense = train()
     model[0], model[2] = nn.prune(model[0], 0.9), nn.prune(model[2], 0.9)
     assert dense > 0.96 and train() > dense - 0.02
+
+
+@pytest.mark.parametrize("size", [8, 128])
+@pytest.mark.parametrize("rows", [1, 2])
+def test_a_program_sees_new_positions_under_the_same_values(size, rows):
+    weight = np.diag(np.arange(1.0, size + 1))
+    layer, X = nn.SparseLinear(weight), RANDOM.standard_normal((rows, size))
+    program = al.Graph(layer(al.input("x", (None, size), float))).compile()
+    program.predict(X)
+    layer.positions.value = nn.SparseLinear(weight[:, ::-1]).positions.value
+    close(program.predict(X), X @ weight[:, ::-1].T)

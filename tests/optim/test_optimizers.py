@@ -64,6 +64,24 @@ class TestEveryWayOfStepping:
         descend(mode, UnitSteps([a, b], 1), lambda: a @ [3, 4] + 7 * b)
         close([*a.value, b.item()], [-0.6, -0.8, -1])
 
+    def test_a_students_clipping_sees_each_gradient_whole(self, mode):
+        class UnitSteps(optim.SGD):
+            def clipped(self, gradients):
+                return [grad / al.sqrt(al.square(grad).sum()) for grad in gradients]
+
+        a, b = al.parameter([0.0, 0.0]), al.parameter(0.0)
+        descend(mode, UnitSteps([a, b], 1), lambda: a @ [3, 4] + 7 * b)
+        close([*a.value, b.item()], [-0.6, -0.8, -1])
+
+    def test_a_rule_may_name_its_coefficients(self, mode):
+        class Named(optim.Optimizer):
+            def update(self, weight, grad, state, lr):
+                return weight - lr.named("rate") * grad, state
+
+        w = al.parameter(1.0)
+        descend(mode, Named([w], 0.25), lambda: w * w)
+        assert w.item() == 0.5
+
 
 def test_a_program_follows_changed_settings():
     w = al.parameter(1.0)
