@@ -59,7 +59,7 @@ class Schedule(Sequence[Step], Drawable):
         self.passes = Passes(computation.passes)
         self.nodes = computation.steps
         self.packed_once = self._packed_once()
-        self.layout = plan_memory(computation, optimized, set(self.packed_once))
+        self.layout = plan_memory(computation, optimized, self.packed_once)
         self.labels = label_tensors(computation, graph) | dict(labels or {})
         self.names = name_tensors(computation, self.labels)
 

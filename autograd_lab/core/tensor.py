@@ -97,7 +97,7 @@ class Tensor(Notation, Showable):
 
     @grad.setter
     def grad(self, data: Any) -> None:
-        gradient = None if data is None else as_array(data).astype(self.dtype)
+        gradient = None if data is None else as_array(data).astype(self.dtype, order="C")
         if gradient is not None and gradient.shape != self.shape:
             raise ShapeError(f"a gradient of shape {gradient.shape} does not fit {self.describe()}")
         self._grad, self._grad_is_shared = gradient, False

@@ -150,6 +150,15 @@ def test_a_gradient_can_be_edited_through_a_flat_view():
         assert not w.grad.any()
 
 
+@pytest.mark.parametrize("optimize", [False, True])
+def test_a_programs_gradient_can_be_edited_through_a_flat_view(optimize):
+    w = al.parameter(np.zeros((2, 3)))
+    program = al.Graph(loss=(al.input("x", (4, 3), float) @ w.T).sum()).compile(optimize=optimize)
+    program.backward(np.ones((4, 3)))
+    w.grad.ravel()[:] = 0
+    assert not w.grad.any()
+
+
 def test_an_extra_operand_is_refused_and_left_alone():
     extra = al.tensor([0.0, 0.0])
     with pytest.raises(TypeError):

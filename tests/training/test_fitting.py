@@ -93,6 +93,7 @@ def test_a_script_shows_a_bar_unless_told_not_to(capsys):
     trainer.fit(3, callback=lambda history: print(history.epochs))
     printed, bar = capsys.readouterr()
     assert printed == "3\n4\n5\n" and "3/3 epochs" in bar
+    assert "0.0/3 epochs" in bar  # while it runs, it counts parts of an epoch
 
 
 RESUME = """

@@ -104,7 +104,7 @@ def _product(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _sum_by_product(node: Tensor, op: Sum | Mean, x: Tensor) -> Tensor | None:
-    """The product with ones that a large sum's kernel would choose, settled before the run."""
+    """BLAS multiplies by a vector of ones many times faster than NumPy reduces a short axis."""
     found, count = as_matrix(x.shape, op.axes(x)), op.count(x)
     is_strided = x.op and x.op.is_view and x.op.name != "reshape"
     if not _blas(x) or not 1 < count <= LONGEST_SUM or is_strided or not found:
