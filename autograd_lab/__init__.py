@@ -11,6 +11,7 @@ from autograd_lab import core, datasets, nn, ops, optim
 from autograd_lab.compiler.program import Program
 from autograd_lab.compiler.schedule import Schedule
 from autograd_lab.compiler.trace import Trace, trace
+from autograd_lab.compiler.traced import compile
 from autograd_lab.core.context import no_grad
 from autograd_lab.core.differentiate import gradients
 from autograd_lab.core.jacobians import hessian, jacobian
@@ -22,6 +23,7 @@ from autograd_lab.core.transforms import grad, jvp, value_and_grad, vjp
 from autograd_lab.errors import GraphError, NumericalError, ShapeError
 from autograd_lab.graph.graph import Graph
 from autograd_lab.ops import *  # noqa: F403 - `ops.__all__` is the one list of public ops
+from autograd_lab.ops import random  # noqa: F401 - not in `__all__`, where it would hide Python's
 from autograd_lab.ops.custom import custom_op
 
 __version__ = "0.1.0"
@@ -29,9 +31,9 @@ __version__ = "0.1.0"
 # fmt: off
 __all__ = [
     "Graph", "GraphError", "NumericalError", "Op", "Program", "Schedule", "ShapeError", "Tensor",
-    "Trace", "core", "custom_op", "datasets", "grad", "gradients", "hessian", "input", "jacobian",
-    "jvp", "nn", "no_grad", "ops", "optim", "parameter", "seed", "target", "tensor", "trace",
-    "value_and_grad", "vjp",
+    "Trace", "compile", "core", "custom_op", "datasets", "grad", "gradients", "hessian", "input",
+    "jacobian", "jvp", "nn", "no_grad", "ops", "optim", "parameter", "seed", "target", "tensor",
+    "trace", "value_and_grad", "vjp",
 ]
 # fmt: on
 __all__ += ops.__all__
@@ -58,4 +60,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted([*__all__, *_LOADED_ON_USE])
+    return sorted([*__all__, "random", *_LOADED_ON_USE])

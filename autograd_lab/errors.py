@@ -35,6 +35,10 @@ class MissingValueError(NumericalError, ValueError):
 class LabelError(ValueError, IndexError):
     """A class label or a token is not one of 0, 1, ..., classes - 1."""
 
+    def __init__(self, reason: str, position: int | None = None) -> None:
+        super().__init__(reason if position is None else f"at position {position}, {reason}")
+        self.reason = reason
+
 
 class NotInTraceError(GraphError, KeyError):
     """A trace holds no such value or gradient."""

@@ -1,72 +1,87 @@
-"""Keeps the runners that a program has built, for as long as they suit its variables."""
+"""Keeps the runners that a program has built, for as long as they suit the model."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+import random
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
 
+from autograd_lab.compiler.plan import Plan
 from autograd_lab.compiler.runner import Runner
-from autograd_lab.compiler.schedule import Schedule
 from autograd_lab.compiler.store import Store
 from autograd_lab.core.arrays import DType
-from autograd_lab.core.leaves import Variable, changes
+from autograd_lab.tracing.places import Watch
 
-if TYPE_CHECKING:
-    from autograd_lab.optim import Optimizer
+MAX_RUNNERS = 512
+MAX_STEPS = 50_000  # in all of them together
+MAX_KEPT_BYTES = 128 * 1024**2  # of buffers. A runner that gives its buffers up keeps its code.
 
-MAX_RUNNERS = 64  # kept at once, within MAX_KEPT_BYTES. The oldest goes first.
-MAX_KEPT_BYTES = 128 * 1024**2
+_lottery = random.Random(0)
 
 
-# How to run arrays that are shaped and typed like some that passed every check before: the runner,
-# and each feed's position and dtype, or None to take them just as given.
-Shortcut = tuple[Runner, list[tuple[int, DType]] | None]
+def any_key(table: dict[Any, Any]) -> Any:
+    """A key to drop, but not the newest. Dropping the oldest would make a long cycle always miss."""
+    return _lottery.choice(list(table)[:-1])
+
+
+class Shortcut(NamedTuple):
+    """How to run arrays that are shaped and typed like some that passed every check before."""
+
+    runner: Runner
+    plan: Plan
+    watch: Watch  # over all that the plan and the runner take for granted
+    picks: list[tuple[int, DType]] | None  # each feed's position and dtype, or None for as given
 
 
 class Cache:
-    def __init__(self, variables: Sequence[Variable], optimizer: Optimizer | None) -> None:
-        self.variables, self.optimizer = variables, optimizer
-        self.runners: dict[Any, Runner] = {}
+    def __init__(self) -> None:
+        self.runners: dict[tuple[Hashable, ...], Runner] = {}
         self.shortcuts: dict[Any, Shortcut] = {}
-        self.stores: dict[str, Store] = {}  # one per kind of call, shared by all its sizes
-        self.built_for: list[Any] = []
+        self._with_buffers: dict[Runner, None] = {}
+        self._stores: weakref.WeakValueDictionary[Hashable, Store] = weakref.WeakValueDictionary()
 
-    def still_suits(self) -> bool:
-        """Whether nothing that schedules are built from has changed. If it has, drop them."""
-        now: list[Any] = [(leaf.requires_grad, leaf.dtype) for leaf in self.variables]
-        if optimizer := self.optimizer:
-            now += [setting for name, setting in optimizer.settings.items() if name != "lr"]
-            now += optimizer.cohorts()
-        if len(now) == len(self.built_for) and all(map(_same, now, self.built_for)):
-            return True
-        self.built_for, self.runners, self.shortcuts, self.stores = now, {}, {}, {}
-        return False
-
-    def runner(self, kind: str, sizes: dict[str, int], build: Callable[[], Schedule]) -> Runner:
-        key = (kind, *sizes.values())
-        runner = self.runners.get(key)
-        if (runner and runner.bound_at == changes.latest) or (self.still_suits() and runner):
-            return runner
-        schedule = build()
-        store = Store(schedule.computation.updates, schedule.computation.counters)
-        shared = self.stores.setdefault(kind, store)
-        if [*map(id, shared.variables), shared.turned] == [*map(id, store.variables), store.turned]:
-            store = shared
-        self.runners[key] = runner = Runner(schedule, store, self.optimizer)
+    def runner(self, kind: str, plan: Plan, build: Callable[[], Runner]) -> Runner:
+        key = (plan.graph, kind, plan.modes, *plan.sizes.values())
+        if (runner := self.runners.get(key)) is not None:
+            if runner.rules.holds() and runner.has_same_cohorts():
+                return runner
+            self._drop(key)
+        self.runners[key] = runner = build()
         while len(self.runners) > 2 and (
             len(self.runners) > MAX_RUNNERS
-            or sum(kept.schedule.peak_bytes for kept in self.runners.values()) > MAX_KEPT_BYTES
+            or sum(len(kept.schedule) for kept in self.runners.values()) > MAX_STEPS
         ):
-            del self.runners[next(iter(self.runners))]
-            self.shortcuts.clear()
+            self._drop(any_key(self.runners))
         return runner
 
+    def shared(self, store: Store) -> Store:
+        """Calls that change the same variables use one store, so that none has to move them."""
+        variables = (
+            (id(v), v.dtype, v in store.turned) for v in (*store.variables, *store.counters)
+        )
+        return self._stores.setdefault(tuple(variables), store)
+
+    def bind(self, runner: Runner) -> None:
+        if runner not in self._with_buffers:
+            self._with_buffers[runner] = None
+            while len(self._with_buffers) > 2 and (
+                sum(kept.schedule.peak_bytes for kept in self._with_buffers) > MAX_KEPT_BYTES
+            ):
+                del self._with_buffers[other := any_key(self._with_buffers)]
+                other.release()
+        runner.bind()
+
     def remember(self, signature: Any, shortcut: Shortcut) -> None:
-        if len(self.shortcuts) >= 4 * MAX_RUNNERS:
-            self.shortcuts.clear()
         self.shortcuts[signature] = shortcut
+        if len(self.shortcuts) > 4 * MAX_RUNNERS:
+            del self.shortcuts[any_key(self.shortcuts)]
 
+    def forget(self, graph: object) -> None:
+        for key in [key for key in self.runners if key[0] is graph]:
+            self._drop(key)
 
-def _same(a: Any, b: Any) -> bool:
-    """A student's optimizer may hold arrays among its settings, where == gives no one answer."""
-    return a is b or (isinstance(a, (int, float, str, tuple)) and (a == b) is True)
+    def _drop(self, key: tuple[Hashable, ...]) -> None:
+        runner = self.runners.pop(key)
+        self._with_buffers.pop(runner, None)
+        self.shortcuts = {k: s for k, s in self.shortcuts.items() if s.runner is not runner}

@@ -33,7 +33,7 @@ class Coefficients(NamedTuple):
     """Numbers such as `lr` that the optimizer supplies afresh for each step."""
 
     counter: Variable  # how many updates the weights that use them have had
-    inputs: dict[str, Tensor]
+    inputs: dict[str, Tensor]  # by their names in `optimizer.numbers`
 
 
 class Change(NamedTuple):
@@ -56,6 +56,7 @@ class PassRecord(NamedTuple):
 class Computation:
     results: Mapping[Hashable, Tensor]  # handed to the caller
     updates: Mapping[Stored, Tensor] = field(default_factory=dict)  # new values for variables
+    effects: Sequence[Tensor] = ()  # steps that run although nothing may read them, such as draws
     # Tensors to find again afterwards, if they survive: ("value", id), ("gradient", id), ...
     watched: Mapping[Hashable, Tensor] = field(default_factory=dict)
     terms: Sequence[Term] = ()
@@ -69,7 +70,7 @@ class Computation:
 
     @cached_property
     def order(self) -> list[Tensor]:
-        return topological_order(self.roots)
+        return topological_order([*self.roots, *self.effects])
 
     @cached_property
     def steps(self) -> list[Tensor]:
@@ -108,7 +109,7 @@ def rewrite(computation: Computation, rule: Rule, name: str, reason: str) -> Com
     count, outer_site, is_untouched = 0, context.site, True
     try:
         for old in computation.order:
-            node = old if is_untouched else _with_inputs(old, tuple([new[x] for x in old.inputs]))
+            node = old if is_untouched else with_inputs(old, tuple([new[x] for x in old.inputs]))
             uses[node] = before[old]
             context.site = old.site  # whatever the rule builds stands where the old node stood
             better = rule(node, uses)
@@ -127,6 +128,7 @@ def rewrite(computation: Computation, rule: Rule, name: str, reason: str) -> Com
         computation,
         results={key: new[tensor] for key, tensor in computation.results.items()},
         updates={target: new[tensor] for target, tensor in computation.updates.items()},
+        effects=[new[tensor] for tensor in computation.effects],
         watched={key: new[tensor] for key, tensor in computation.watched.items() if tensor in new},
     )
     if is_untouched:
@@ -134,7 +136,7 @@ def rewrite(computation: Computation, rule: Rule, name: str, reason: str) -> Com
     return result.after_pass(name, reason, len(computation.steps), changes, count)
 
 
-def _with_inputs(old: Tensor, inputs: tuple[Tensor, ...]) -> Tensor:
+def with_inputs(old: Tensor, inputs: tuple[Tensor, ...]) -> Tensor:
     if old.op is None:
         return old
     # After a change, even the other nodes are made anew, to keep their order of creation.

@@ -22,7 +22,7 @@ from autograd_lab.ops.sparse import CsrMatMul, Patterned
 from autograd_lab.ops.sparsity import filled
 
 
-class Pack(Op):
+class Pack(Op, built_in=True, listed=False):
     """Its inputs end to end. The memory plan has them written there, so nothing is left to run."""
 
     name, latex, operands, least_kind = "pack", r"\operatorname{pack}(#*)", None, None
@@ -37,14 +37,14 @@ class Pack(Op):
         return 0
 
 
-class Dot(MatMul):
+class Dot(MatMul, built_in=True, listed=False):
     """A product of vectors or matrices. `dot` starts faster than `matmul`."""
 
     name = "dot"
     kernel = staticmethod(np.ndarray.dot)  # type: ignore[assignment]
 
 
-class Tiled(Op):
+class Tiled(Op, built_in=True, listed=False):
     """A ufunc that has to broadcast starts more slowly than a copy and one that does not."""
 
     operands = ("a", "b")
@@ -67,14 +67,14 @@ class Tiled(Op):
         self._ufunc(a, out, out)
 
 
-class WholeRelu(Binary):
+class WholeRelu(Binary, built_in=True, listed=False):
     """`maximum` against an array of zeros, for which it is vectorised, unlike for a scalar 0."""
 
     name, latex = "relu", Relu.latex
     kernel = np.maximum
 
 
-class ReluBackward(Op):
+class ReluBackward(Op, built_in=True, listed=False):
     """The gradient where ReLU's output is positive, with no detour through booleans."""
 
     name, latex, precedence = "relu_backward", r"#1 \odot [#2 > 0]", 2
@@ -90,7 +90,7 @@ class ReluBackward(Op):
         multiply(grad, sign(output, out), out)
 
 
-class IdentityRows(OneHot):
+class IdentityRows(OneHot, built_in=True, listed=False):
     """One-hot rows, looked up in an identity matrix."""
 
     name = "one_hot"
@@ -103,7 +103,7 @@ class IdentityRows(OneHot):
         self._identity.take(checked_labels(labels, self.num_classes), 0, out, "clip")
 
 
-class RowSoftmax(Softmax):
+class RowSoftmax(Softmax, built_in=True, listed=False):
     """Softmax over a matrix's rows. Their maxima are slow to find, so that waits until needed."""
 
     name, in_place = "softmax", False
@@ -129,7 +129,7 @@ class RowSoftmax(Softmax):
             super().kernel(x, out)
 
 
-class SharedSoftmaxLoss(Op):
+class SharedSoftmaxLoss(Op, built_in=True, listed=False):
     """The fused loss, read off the softmax that the backward pass needs anyway."""
 
     name, latex = "softmax_cross_entropy", r"\operatorname{CE}(#1, #2)"
@@ -155,7 +155,7 @@ class SharedSoftmaxLoss(Op):
             SoftmaxCrossEntropy(self.reduction).kernel(logits, one_hot, out=out)
 
 
-class ColumnOrder(Patterned):
+class ColumnOrder(Patterned, built_in=True, listed=False):
     """A sparse weight's values column after column. A program keeps them until they change."""
 
     name, latex, operands = "column_order", r"\operatorname{by\_column}(#1)", ("values",)
@@ -167,7 +167,7 @@ class ColumnOrder(Patterned):
         return 0
 
 
-class ColumnwiseMatMul(CsrMatMul):
+class ColumnwiseMatMul(CsrMatMul, built_in=True, listed=False):
     """Down a column, each weight adds to another row, so no addition waits for the one before."""
 
     name = "csr_matmul"

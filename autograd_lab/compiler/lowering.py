@@ -7,12 +7,20 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from autograd_lab.compiler import passes
-from autograd_lab.compiler.computation import EXAMPLES_KEPT, Change, Computation, Stored
+from autograd_lab.compiler.computation import (
+    EXAMPLES_KEPT,
+    Change,
+    Computation,
+    Stored,
+    Uses,
+    rewrite,
+)
 from autograd_lab.compiler.memory import check_size, nbytes
 from autograd_lab.compiler.updating import add_updates
-from autograd_lab.core.backprop import Term
+from autograd_lab.core.backprop import Term, topological_order
+from autograd_lab.core.chain_rule import on_behalf_of
 from autograd_lab.core.context import Setting, Site
-from autograd_lab.core.differentiate import nothing_to_differentiate, sweep
+from autograd_lab.core.differentiate import nothing_to_differentiate, passes_gradient, sweep
 from autograd_lab.core.dims import substitute
 from autograd_lab.core.leaves import Placeholder, Variable
 from autograd_lab.core.tensor import Tensor
@@ -20,21 +28,36 @@ from autograd_lab.graph.records import Node
 from autograd_lab.graph.replay import apply_node
 from autograd_lab.graph.tables import LOSS
 from autograd_lab.ops.control import Alive
+from autograd_lab.ops.creation import zeros_like
+from autograd_lab.optim.compiling import can_be_compiled
 
 if TYPE_CHECKING:
     from autograd_lab.graph.graph import Graph
     from autograd_lab.optim import Optimizer
 
 KINDS = ("predict", "loss", "backward", "step")  # and "trace", which keeps everything
+STEPS = ("step", "step_with_outputs")
+ROLES = {
+    "predict": ("output",),
+    **dict.fromkeys(("trace", "step_with_outputs"), ("loss", "output")),
+}
 
 
 def ends_of(graph: Graph, kind: str) -> dict[Hashable, int]:
-    """The tensors that a kind of call is after."""
-    role = "output" if kind == "predict" else "loss"
-    return {end: id for end, id in graph.tables.ends.items() if kind == "trace" or end[0] == role}
+    """The tensors that a kind of call is after: the loss first, and last what the model stores."""
+    roles, ends = (*ROLES.get(kind, ("loss",)), "stored"), graph.tables.ends
+    return {end: id for role in roles for end, id in ends.items() if end[0] == role}
 
 
-@Setting(lazy=True, recording=True, branches=(), site=Site())
+def nodes_of(graph: Graph, kind: str) -> list[Node]:
+    return graph.tables.leading_to(graph.tables.with_effects(ends_of(graph, kind).values()))
+
+
+def trains(graph: Graph, kind: str) -> bool:
+    return kind not in ("predict", "loss") and graph.loss is not None
+
+
+@Setting(lazy=True, recording=True, branches=(), site=Site(), tracer=None, owner=None)
 def lower(
     graph: Graph,
     kind: str,
@@ -42,11 +65,13 @@ def lower(
     optimizer: Optimizer | None,
     fuse: bool,
     optimize: bool,
+    overrides_eval: bool,
 ) -> Computation:
-    training = kind not in ("predict", "loss") and graph.loss is not None
-    with Setting(training=training):
-        computation = _forward(graph, kind, sizes)
-    computation = passes.fold_mode(computation, training)
+    training = trains(graph, kind)
+    with Setting(training=training, overrides_eval=overrides_eval):
+        computation = passes.seal_outside_ops(_forward(graph, kind, sizes))
+        computation = passes.fold_mode(computation, training)
+    computation = passes.read_assigned_values(computation)
     if fuse:
         computation = passes.fuse_softmax_and_cross_entropy(computation)
     if optimize:
@@ -54,9 +79,15 @@ def lower(
     if training:
         optimizer = None if kind == "backward" else optimizer
         computation, gradients = _backward(computation, kind, optimizer)
-        if optimizer is not None:
+        if optimizer is not None and can_be_compiled(optimizer):
             computation = add_updates(computation, gradients, optimizer, flat=optimize)
-        computation = passes.store_running_statistics(computation)
+        elif kind != "trace":  # whoever asked gets the gradients, by their variables
+            by_variable = {source.variables[0]: grad for source, grad in gradients.items()}
+            computation = replace(computation, results={**computation.results, **by_variable})
+    computation = passes.seal_outside_ops(_with_stored_sources(computation))
+    computation = passes.store_state(computation, commit=graph.changes_state)
+    if kind != "trace":
+        computation = passes.gather_scatters(computation)
     check_size(max(map(nbytes, computation.order)))
     if optimize:
         computation = passes.optimize(computation)
@@ -64,8 +95,7 @@ def lower(
 
 
 def _forward(graph: Graph, kind: str, sizes: Mapping[str, int]) -> Computation:
-    ends = ends_of(graph, kind)
-    nodes = graph.tables.leading_to(ends.values())
+    ends, nodes = ends_of(graph, kind), nodes_of(graph, kind)
     tensors: dict[int, Tensor] = {}
     sources: dict[Tensor, Tensor] = {}
     for node in nodes:
@@ -80,7 +110,11 @@ def _forward(graph: Graph, kind: str, sizes: Mapping[str, int]) -> Computation:
     results = {
         end: Alive()(tensors[id]) if tensors[id].guard else tensors[id] for end, id in ends.items()
     }
-    computation = Computation(results, watched={("value", id): t for id, t in tensors.items()})
+    computation = Computation(
+        results,
+        effects=[tensors[id] for id in graph.tables.effects if id in tensors],
+        watched={("value", id): t for id, t in tensors.items()},
+    )
 
     needed = {node.id for node in nodes}
     dead = [node for node in graph.nodes.values() if node.operation and node.id not in needed]
@@ -88,6 +122,21 @@ def _forward(graph: Graph, kind: str, sizes: Mapping[str, int]) -> Computation:
     reason = "Nothing that this call returns depends on them."
     before = len(computation.steps) + len(dead)
     return computation.after_pass("remove dead steps", reason, before, changes, len(dead))
+
+
+def _with_stored_sources(computation: Computation) -> Computation:
+    """Rules and updates use variables too. Each must be read when the program runs."""
+    if not any(isinstance(node, Variable) for node in computation.order):
+        return computation
+    stored = (x for x in (*computation.order, *computation.updates) if isinstance(x, Stored))
+    sources = {x.variables[0]: x for x in stored if len(x.variables) == 1}
+
+    def rule(node: Tensor, uses: Uses) -> Tensor | None:
+        if not isinstance(node, Variable):
+            return None
+        return sources[node] if node in sources else Stored([node], node.name, str(node.role))
+
+    return replace(rewrite(computation, rule, "", ""), passes=computation.passes)
 
 
 def _source(node: Node, leaf: Tensor, sizes: Mapping[str, int]) -> Tensor:
@@ -116,6 +165,11 @@ def _backward(
         ]
     terms: list[Term] = []
     found = sweep(loss, wanted, log=terms)
+    # As in eager code, a weight that the loss leads back to has a gradient, if only of zeros.
+    on_path = set(topological_order([loss], lambda node: node.op is None or passes_gradient(node)))
+    for source in [x for x in trained if x in on_path and x not in found]:
+        with on_behalf_of(source):
+            found[source] = zeros_like(source)
     gradients = {source: found[source] for source in trained if source in found}
     if not gradients and kind != "trace":
         raise nothing_to_differentiate(loss, trained)
@@ -127,8 +181,6 @@ def _backward(
     watched |= {("gradient of", tensor): gradient for tensor, gradient in found.items()}
     watched |= {node: node for node in computation.order}
     watched |= {part: part for term in terms for part in term[2:]}
-    if kind == "backward":
-        results |= {source.variables[0]: gradient for source, gradient in gradients.items()}
-    elif kind == "trace":
+    if kind == "trace":
         results |= {("gradient of", tensor): gradient for tensor, gradient in found.items()}
     return replace(computation, results=results, watched=watched, terms=terms), gradients

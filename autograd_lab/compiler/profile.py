@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from autograd_lab.compiler.fast_ops import Pack
-from autograd_lab.core.randomness import rewinding
+from autograd_lab.core.randomness import rewinding_all
 from autograd_lab.core.showable import Showable
 
 if TYPE_CHECKING:
@@ -49,13 +49,14 @@ def profile(trace: Trace, repeats: int) -> Profile:
     """Run each kernel alone on the traced arrays, into scratch memory, and keep its best time."""
     if not isinstance(repeats, (int, np.integer)) or repeats < 1:
         raise ValueError(f"repeats is a whole number above 0, not {repeats!r}")
-    with rewinding(), np.errstate(all="ignore"):
+    with rewinding_all(), np.errstate(all="ignore"):
         seconds = {step: _time(trace, step, repeats) for step in trace.schedule if trace.ran(step)}
     return Profile(seconds, repeats)
 
 
 def _time(trace: Trace, step: Step, repeats: int) -> float:
-    op, arrays = step.operation, [trace.arrays[value] for value in step.inputs]
+    op, arrays = step.output.tensor.op, [trace.arrays[value] for value in step.inputs]
+    assert op is not None
     if op.is_view or isinstance(op, Pack) or step.output.tensor in trace.schedule.packed_once:
         return 0.0  # a program does no work for these on a call
     if hasattr(op, "kernel"):

@@ -8,22 +8,28 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autograd_lab.compiler.cache import Cache
+from autograd_lab.compiler.cache import Cache, Shortcut
 from autograd_lab.compiler.diagnosis import OVERFLOW
-from autograd_lab.compiler.feeds import Feeds, refuse_nan
-from autograd_lab.compiler.lowering import KINDS, lower
+from autograd_lab.compiler.feeds import Fed, Feeds, GraphFeeds, refuse_nan
+from autograd_lab.compiler.finishing import run_and_finish
+from autograd_lab.compiler.lowering import KINDS, STEPS, lower, nodes_of, trains
+from autograd_lab.compiler.plan import Assumptions, Plan, overrides_eval, variables_of
+from autograd_lab.compiler.rules import OpRules, watch_rules
 from autograd_lab.compiler.runner import Runner
 from autograd_lab.compiler.schedule import Schedule
-from autograd_lab.compiler.store import LOCK
+from autograd_lab.compiler.store import LOCK, Store
 from autograd_lab.compiler.trace import Trace, trace_schedule
 from autograd_lab.core.arrays import Array
-from autograd_lab.core.leaves import Variable, changes
+from autograd_lab.core.leaves import changes
 from autograd_lab.core.showable import Drawable
+from autograd_lab.core.tensor import Tensor
+from autograd_lab.core.trees import mapped
 from autograd_lab.errors import GraphError, NumericalError, ShapeError
 from autograd_lab.graph.replay import require_connected
 from autograd_lab.ops.indexing import COMPUTED_MASK, TruePositions
 from autograd_lab.ops.losses import TAKE_LOGITS, refuse_probabilities
 from autograd_lab.optim import Optimizer
+from autograd_lab.tracing.places import Place, Watch
 
 if TYPE_CHECKING:
     from autograd_lab.graph.graph import Graph
@@ -31,8 +37,15 @@ if TYPE_CHECKING:
 DEFAULT_SIZE = 32
 
 
+class Output:
+    """Stands for one of a schedule's results, in the tuples and dicts that a call returns."""
+
+    def __init__(self, position: int) -> None:
+        self.position = position  # among the outputs
+
+
 class Program(Drawable):
-    """What `graph.compile()` returns. Data is fed by name, or by position as `feeds` lists it.
+    """What `al.compile` and `graph.compile` return. Data is fed by name, or in the order of `feeds`.
 
     >>> x, y, w = al.input("x", (None,)), al.target("y", (None,)), al.parameter(0.0)
     >>> program = al.Graph(w * x, loss=al.mse_loss(w * x, y)).compile(optim.SGD([w], lr=0.5))
@@ -44,8 +57,7 @@ class Program(Drawable):
         self, graph: Graph, optimizer: Optimizer | None = None, optimize: bool = True
     ) -> None:
         self._graph = graph = graph.copy()
-        self._optimizer, self._optimize = optimizer, optimize
-        nodes = graph.tables.leading_to(graph.tables.ends.values())
+        nodes = nodes_of(graph, "trace")
         require_connected(nodes or list(graph.nodes.values()))
         if not nodes:
             raise GraphError("the graph has no output and no loss. Call set_output or set_loss.")
@@ -54,32 +66,41 @@ class Program(Drawable):
         for node in nodes:  # an edit may have put a softmax in front of a loss
             if node.op in TAKE_LOGITS and node.inputs[0] is not None:
                 refuse_probabilities(graph.nodes[graph.tensors[node.inputs[0]].node].op, node.op)
-        self._feeds = Feeds(graph)
-        self.placeholders = self._feeds.placeholders
-        self._variables = [node.leaf for node in nodes if isinstance(node.leaf, Variable)]
-        self._cache = Cache(self._variables, optimizer)
-        if optimizer is not None:
-            self._check_optimizer()
+        self._start(GraphFeeds(graph), optimizer, optimize)
+        self._check_optimizer(graph)
+        self._assumptions = Assumptions(graph, nodes)
 
-    def _check_optimizer(self) -> None:
-        optimizer, graph = self._optimizer, self._graph
-        if not isinstance(optimizer, Optimizer):
+    def _start(self, feeds: Feeds, optimizer: Optimizer | None, optimize: bool) -> None:
+        if not isinstance(optimizer, Optimizer | None):
             raise GraphError(
                 f"compile takes an optimizer such as optim.SGD(...), not {optimizer!r}"
             )
+        self._feeds, self._optimizer, self._optimize = feeds, optimizer, optimize
+        self._cache = Cache()
+
+    def _check_optimizer(self, graph: Graph) -> None:
+        if self._optimizer is None:
+            return
         if graph.loss is None:
             raise GraphError("an optimizer needs a loss to lower: al.Graph(output, loss=...)")
         leaves = {node.leaf for node in graph.tables.leading_to([graph.loss])}
-        if leaves.isdisjoint(optimizer.parameters):
+        if leaves.isdisjoint(self._optimizer.parameters):
             raise GraphError(
                 "the optimizer shares no parameter with the loss. If the model's cell was run "
-                "again, build the graph and the optimizer again from the new model."
+                "again, make the optimizer and the program again from the new model."
             )
 
     @property
     def graph(self) -> Graph:
         """A copy of the graph as it was compiled."""
         return self._graph.copy()
+
+    def graph_for(self, kind: str, feeds: Mapping[str, Array] | None = None) -> Graph:
+        """The graph behind a kind of call. It stays the same object until the model changes."""
+        with LOCK:
+            plan = self._plan(kind, Fed({}, {}, {}))
+            self._require_modes(kind, plan)
+            return plan.graph
 
     @property
     def optimizer(self) -> Optimizer | None:
@@ -90,28 +111,28 @@ class Program(Drawable):
         return self._optimize
 
     @property
+    def placeholders(self) -> dict[str, Tensor]:
+        return self._feeds.placeholders
+
+    @property
     def feeds(self) -> list[str]:
-        """The names of the inputs in order of creation, then those of the targets."""
-        return list(self.placeholders)
+        """The names of the inputs, then those of the targets."""
+        return list(self._feeds.names)
 
     @property
     def main_kind(self) -> str:
         """The fullest kind of call that this program has."""
         if self._optimizer is not None:
             return "step"
-        if self._graph.loss is None:
+        if (graph := self.graph).loss is None:
             return "predict"
-        return "backward" if any(leaf.requires_grad for leaf in self._variables) else "loss"
+        weights = variables_of(nodes_of(graph, "loss"))
+        return "backward" if any(leaf.requires_grad for leaf in weights) else "loss"
 
     def predict(self, /, *args: Any, **kwargs: Any) -> Any:
-        """The output, or a dict of them, in evaluation mode."""
+        """The output, or a tuple or a dict of them, in evaluation mode."""
         with LOCK:
-            results = self._call("predict", args, kwargs)[1]
-            if len(results) == 1 and ("output", None) in self._graph.tables.ends:
-                return results[0].copy(order="K")
-            return {
-                name: array.copy(order="K") for name, array in zip(self._graph.outputs, results)
-            }
+            return _outputs(*self._call("predict", args, kwargs))
 
     def loss(self, /, *args: Any, **kwargs: Any) -> float:
         """The loss, in evaluation mode."""
@@ -121,17 +142,18 @@ class Program(Drawable):
     def backward(self, /, *args: Any, **kwargs: Any) -> float:
         """Add each parameter's gradient to its `.grad`, in training mode, and return the loss."""
         with LOCK:
-            runner, (loss, *gradients) = self._call("backward", args, kwargs)
-            _, *variables = runner.schedule.computation.results
-            for variable, gradient in zip(variables, gradients):
-                assert isinstance(variable, Variable)
-                variable.grad = gradient if variable.grad is None else variable.grad + gradient
-            return float(loss.item())
+            return float(self._call("backward", args, kwargs)[1][0].item())
 
     def step(self, /, *args: Any, **kwargs: Any) -> float:
         """Forward, backward and update, in training mode. Returns the loss before the update."""
         with LOCK:
             return self._call("step", args, kwargs)[1][0].item()  # type: ignore[no-any-return]
+
+    def step_with_outputs(self, /, *args: Any, **kwargs: Any) -> tuple[float, Any]:
+        """A step that returns its loss, and the outputs of the same pass in training mode."""
+        with LOCK:
+            plan, (loss, *others) = self._call("step_with_outputs", args, kwargs)
+            return loss.item(), _outputs(plan, others)
 
     def schedule(self, kind: str | None = None, /, **sizes: int) -> Schedule:
         """The schedule of "predict", "loss", "backward" or "step". Unknown sizes default to 32."""
@@ -140,21 +162,21 @@ class Program(Drawable):
         kind = kind or self.main_kind
         if kind not in KINDS:
             raise GraphError(f"the kinds of schedule are {', '.join(KINDS)}, and not {kind!r}")
-        known = self._feeds.size_names("trace")
+        known = self._feeds.size_names(self.feeds)
         for name, size in sizes.items():
             if name not in known or not isinstance(size, (int, np.integer)) or size < 1:
                 raise ShapeError(f"cannot set {name}={size!r}: the sizes are {known}, each above 0")
-        chosen = {name: int(sizes.get(name, DEFAULT_SIZE)) for name in self._feeds.size_names(kind)}
         with LOCK:
-            return self._schedule(kind, chosen, self._optimize)
+            return self._schedule(kind, self._plan_for_sizes(kind, sizes), self._optimize)
 
     def trace(self, /, *args: Any, optimized: bool = False, **kwargs: Any) -> Trace:
         """Every value and gradient of one run. It changes nothing, and a NaN does not raise."""
-        kind = self.main_kind if optimized else "trace"
         with LOCK:
-            fed = self._feeds.convert(kind, args, kwargs)
-            schedule = self._schedule(kind, fed.sizes, optimized)
-            return trace_schedule(schedule, fed.arrays, self._optimizer)
+            fed = self._feeds.convert("trace", args, kwargs) if not optimized else None
+            kind = "trace" if fed else self._main_kind_for(args, kwargs)
+            fed = fed or self._feeds.convert(kind, args, kwargs)
+            plan = self._plan(kind, fed)
+            return self._trace(self._schedule(kind, plan, optimized), plan, fed)
 
     def as_feeds(self, kind: str, /, *args: Any, **kwargs: Any) -> dict[str, Array]:
         """The data that a kind of call needs, checked and converted, as arrays of our own."""
@@ -162,69 +184,143 @@ class Program(Drawable):
         fed = self._feeds.convert(kind, args, kwargs)
         for name, array in fed.arrays.items():
             refuse_nan(name, array)
-        self._feeds.columns |= fed.columns
+        self._feeds.accept(fed)
         return {name: array.copy() for name, array in fed.arrays.items()}
 
     def needs(self, kind: str) -> list[str]:
         """The feeds that a kind of call uses."""
-        if kind == "step" and self._optimizer is None:
-            raise GraphError("step needs an optimizer: graph.compile(optim.SGD(parameters))")
+        if kind in STEPS and self._optimizer is None:
+            raise GraphError(f"{kind} needs an optimizer: pass compile an optim.SGD(parameters)")
         return list(self._feeds.needs(kind))
 
-    def _schedule(
-        self, kind: str, sizes: Mapping[str, int], optimize: bool, fuse: bool = False
-    ) -> Schedule:
-        self.needs(kind)
-        computation = lower(self._graph, kind, sizes, self._optimizer, fuse or optimize, optimize)
-        return Schedule(computation, kind, sizes, optimize, self._graph)
+    def changed_by_step(self, feeds: Mapping[str, Array]) -> tuple[list[Any], list[Place]]:
+        """The model's variables and places that a step changes, apart from the weights."""
+        plan = self._plan("step", self._feeds.convert("step", (), feeds))
+        tables = plan.graph.tables
+        written = (
+            id
+            for node in nodes_of(plan.graph, "step")
+            for i, id in enumerate(node.inputs)
+            if node.operation and i in node.operation.state_operands and id is not None
+        )
+        variables = variables_of(tables.nodes[tables.tensors[id].node] for id in written)
+        return variables, plan.carrying.written_places() if plan.carrying else []
 
-    def _call(self, kind: str, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Runner, Any]:
+    # What a call runs. A program from `al.compile` has its own answers.
+
+    def _plan(self, kind: str, fed: Fed) -> Plan:
+        graph, assumptions = self._graph, self._assumptions
+        names = list(graph.outputs)
+        outputs = Output(0) if names == [None] else {n: Output(i) for i, n in enumerate(names)}
+        plan = Plan(graph, fed.sizes, assumptions.watch(), outputs)
+        if not trains(graph, kind):
+            return plan
+        overrides = overrides_eval(assumptions.flags, graph, self._optimizer)
+        modes = (overrides, *(flag.training for flag in assumptions.flags))
+        return plan._replace(overrides_eval=overrides, modes=modes)
+
+    def _plan_for_sizes(self, kind: str, sizes: Mapping[str, int]) -> Plan:
+        names = self._feeds.size_names(self.needs(kind))
+        return self._plan(kind, Fed({}, {n: int(sizes.get(n, DEFAULT_SIZE)) for n in names}, {}))
+
+    def _main_kind_for(self, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
+        return self.main_kind
+
+    def _require_modes(self, kind: str, plan: Plan) -> None:
+        nodes = nodes_of(plan.graph, kind)
+        self._assumptions.require_modes(nodes, trains(plan.graph, kind), plan.overrides_eval)
+
+    # Building and running.
+
+    def _schedule(self, kind: str, plan: Plan, optimize: bool, fuse: bool = False) -> Schedule:
+        self.needs(kind)
+        self._require_modes(kind, plan)
+        graph, sizes, fuse = plan.graph, plan.sizes, fuse or optimize
+        rules = OpRules(node.operation for node in graph.nodes.values())
+        computation = lower(
+            graph, kind, sizes, self._optimizer, fuse, optimize, plan.overrides_eval
+        )
+        rules.refuse_changes()
+        return Schedule(computation, kind, sizes, optimize, graph)
+
+    def _runner(self, kind: str, plan: Plan) -> Runner:
+        schedule, nodes = self._schedule(kind, plan, self._optimize), nodes_of(plan.graph, kind)
+        store = self._cache.shared(
+            Store(schedule.computation.updates, schedule.computation.counters)
+        )
+        ops = OpRules([*(node.operation for node in nodes), *schedule.own_ops()])
+        optimizer = self._optimizer if kind in STEPS else None
+        runner = Runner(schedule, store, optimizer, ops)
+        runner.rules = watch_rules(nodes, ops, None if runner.leaves_update else optimizer)
+        return runner
+
+    def _call(
+        self, kind: str, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> tuple[Plan, Sequence[Array]]:
         given = (*args, *kwargs.values()) if kwargs else args
         signature: tuple[Any, ...] = (kind, *kwargs) if kwargs else (kind,)
         for data in given:
             signature += (data.shape, data.dtype) if type(data) is np.ndarray else (None,)
-        runner, picks = self._cache.shortcuts.get(signature, (None, None))
-        columns = None
-        if runner and (runner.bound_at == changes.latest or self._cache.still_suits()):
+        runner, plan, watch, picks = self._cache.shortcuts.get(signature) or NO_SHORTCUT
+        fed = None
+        if (
+            runner
+            and watch.holds()
+            and (runner.bound_at == changes.latest or runner.has_same_cohorts())
+        ):
             arrays = [given[i].astype(t, copy=False) for i, t in picks] if picks else given
         else:
-            runner, arrays, columns = self._prepare(kind, args, kwargs, signature)
+            runner, plan, fed, arrays = self._prepare(kind, args, kwargs, signature)
         if runner.bound_at != changes.latest:
-            runner.bind()
+            self._cache.bind(runner)
 
         for name, position in runner.float_feeds:
             refuse_nan(name, arrays[position])
-        results = runner.quiet.run(runner.run, arrays)
-        if results is None:
-            raise self._diagnosis(kind, args, kwargs)
-        if columns:
-            self._feeds.columns |= columns
-        return runner, results
+        if runner.leaves_gradients or plan.carrying:
+            run = functools.partial(self._run_or_raise, runner, plan, arrays)
+            results = run_and_finish(runner, plan, run)
+        elif (results := runner.quiet.run(runner.run, arrays)) is None:
+            raise self._diagnosis(runner, plan, arrays)
+        if fed:
+            self._feeds.accept(fed)
+        return plan, results
+
+    def _run_or_raise(self, runner: Runner, plan: Plan, arrays: Sequence[Array]) -> Any:
+        if (results := runner.quiet.run(runner.run, arrays)) is None:
+            raise self._diagnosis(runner, plan, arrays)
+        return results
 
     def _prepare(
         self, kind: str, args: Sequence[Any], kwargs: dict[str, Any], signature: Any
-    ) -> tuple[Runner, Sequence[Array], dict[str, list[Any]]]:
+    ) -> tuple[Runner, Plan, Fed, Sequence[Array]]:
         """The long way: check the data, find or build its runner, and note a shortcut."""
         self.needs(kind)
         fed = self._feeds.convert(kind, args, kwargs)
-        build = functools.partial(self._schedule, kind, fed.sizes, self._optimize)
-        runner = self._cache.runner(kind, fed.sizes, build)
-        arrays = [fed.arrays[name] for name in runner.feed_names]
+        plan = self._plan(kind, fed)
+        runner = self._cache.runner(kind, plan, functools.partial(self._runner, kind, plan))
+        arrays = [*map(_with_state(plan, fed).__getitem__, runner.feed_names)]
         given = (*args, *kwargs.values())
-        if arrays and all(type(data) is np.ndarray for data in given):
+        if arrays and not plan.carrying and all(type(data) is np.ndarray for data in given):
             numbered = {name: i for i, name in enumerate(kwargs, len(args))}
             positions = self._feeds.by_name(kind, range(len(args)), numbered)
             picks = [(positions[name], fed.arrays[name].dtype) for name in runner.feed_names]
             if all(_needs_no_check(given[i], array) for (i, _), array in zip(picks, arrays)):
                 as_given = picks == [(i, data.dtype) for i, data in enumerate(given)]
-                self._cache.remember(signature, (runner, None if as_given else picks))
-        return runner, arrays, fed.columns
+                watch = Watch.joined([plan.watch, runner.rules])
+                shortcut = Shortcut(runner, plan, watch, None if as_given else picks)
+                self._cache.remember(signature, shortcut)
+        return runner, plan, fed, arrays
 
-    def _diagnosis(self, kind: str, args: Sequence[Any], kwargs: dict[str, Any]) -> NumericalError:
-        fed = self._feeds.convert(kind, args, kwargs)
+    def _trace(self, schedule: Schedule, plan: Plan, fed: Fed) -> Trace:
+        return trace_schedule(schedule, _with_state(plan, fed), self._optimizer)
+
+    def _diagnosis(self, runner: Runner, plan: Plan, arrays: Sequence[Array]) -> NumericalError:
+        kind = runner.schedule.kind
         # The textbook steps explain best. The fusion stays, since it changes what is finite.
-        schedule = self._schedule(kind, fed.sizes, optimize=False, fuse=self._optimize)
-        finding = trace_schedule(schedule, fed.arrays, self._optimizer).first_nonfinite()
+        schedule = self._schedule(kind, plan, optimize=False, fuse=self._optimize)
+        unread = {x.name: np.zeros(x.shape, x.dtype) for x in schedule.code.feeds}
+        feeds: dict[Any, Array] = unread | dict(zip(runner.feed_names, arrays))
+        finding = trace_schedule(schedule, feeds, self._optimizer).first_nonfinite()
         cause = finding or OVERFLOW
         return NumericalError(f"the {kind} is not finite, so nothing was changed. {cause}", finding)
 
@@ -238,6 +334,21 @@ class Program(Drawable):
         style = "optimized" if self._optimize else "plain"
         optimizer = "" if self._optimizer is None else f", {self._optimizer!r}"
         return f"Program(feeds={self.feeds}, {style}{optimizer})"
+
+
+NO_SHORTCUT: Any = (None,) * len(Shortcut._fields)
+
+
+def _outputs(plan: Plan, arrays: Sequence[Array]) -> Any:
+    if type(plan.outputs) is Output:
+        return arrays[0].copy(order="K")
+    return mapped(
+        lambda x: arrays[x.position].copy(order="K") if type(x) is Output else x, plan.outputs
+    )
+
+
+def _with_state(plan: Plan, fed: Fed) -> dict[str, Array]:
+    return fed.arrays | plan.carrying.feeds() if plan.carrying else fed.arrays
 
 
 def _needs_no_check(given: Array, fed: Array) -> bool:

@@ -12,15 +12,18 @@ import numpy as np
 
 from autograd_lab.compiler.codegen import FILE_NAME
 from autograd_lab.compiler.computation import Stored
+from autograd_lab.compiler.rules import OpRules
 from autograd_lab.compiler.schedule import Schedule
 from autograd_lab.compiler.store import Store, aligned_bytes, lying
 from autograd_lab.core.arrays import Array, all_finite
 from autograd_lab.core.context import QUIET
-from autograd_lab.core.leaves import changes
-from autograd_lab.core.randomness import generator
+from autograd_lab.core.leaves import Variable, changes
+from autograd_lab.core.randomness import generator, restore_others, save_others
 from autograd_lab.core.tensor import serials
 from autograd_lab.errors import GraphError, LabelError, ShapeError
-from autograd_lab.ops.modes import DropoutMask
+from autograd_lab.ops.draws import Draw
+from autograd_lab.optim.compiling import LiveSetting, live_settings
+from autograd_lab.tracing.places import Watch
 
 if TYPE_CHECKING:
     from autograd_lab.optim import Optimizer
@@ -36,31 +39,57 @@ class Binding(NamedTuple):
 
 
 class Runner:
-    def __init__(self, schedule: Schedule, store: Store, optimizer: Optimizer | None) -> None:
+    rules: Watch  # holds for as long as lowering again would give the same schedule
+
+    def __init__(
+        self, schedule: Schedule, store: Store, optimizer: Optimizer | None, ops: OpRules
+    ) -> None:
+        computation = schedule.computation
         self.schedule, self.store, self.optimizer = schedule, store, optimizer
         self.feed_names = [str(feed.name) for feed in schedule.code.feeds]
         floats = (i for i, feed in enumerate(schedule.code.feeds) if feed.dtype.kind == "f")
         self.float_feeds = [(self.feed_names[i], i) for i in floats]
-        self.is_step = schedule.kind == "step"
-        self.is_random = any(isinstance(node.op, DropoutMask) for node in schedule.nodes)
+        self.is_step = optimizer is not None
+        self.leaves_update = self.is_step and not computation.counters  # to `optimizer.step()`
+        self.leaves_gradients = any(isinstance(key, Variable) for key in computation.results)
+        self.cohorts = optimizer.cohorts() if optimizer and not self.leaves_update else None
+        impure = [node.op for node in schedule.nodes if node.op and not node.op.pure]
+        self.is_random = bool(impure)
+        self.own_ops = None if all(isinstance(op, Draw) for op in impure) else ops
         self.bytecode = compile(schedule.code.text, FILE_NAME, "exec")
         self.quiet = QUIET.copy()
+
+        stored = [x for x in computation.order if isinstance(x, Stored)]
+        self.unchanging = [x for x in stored if x.variables[0] not in store.views]
+        used = schedule.names
+        self.coefficients = [
+            (counter, {key: np.zeros((), x.dtype) for key, x in inputs.items() if x in used})
+            for counter, inputs in computation.coefficients
+        ]
+        self.reads_settings = any(isinstance(x, LiveSetting) for x in computation.order)
+        self.release()
+
+    def has_same_cohorts(self) -> bool:
+        """Whether the weights that shared their coefficients still have the same age."""
+        if self.cohorts is None or self.optimizer is None or self.bound_at == changes.latest:
+            return True
+        return self.optimizer.cohorts() == self.cohorts
+
+    def release(self) -> None:
+        """Give up the buffers, until the next `bind`."""
         self.bound_at = -1
+        self.namespaces: list[dict[str, Any]] = []
         self.bindings: list[Binding] = []  # the newest first
         self.loaded: list[Loaded] = []
 
+    def _namespaces(self) -> list[dict[str, Any]]:
+        schedule = self.schedule
         computation, names = schedule.computation, schedule.names
-        stored = [x for x in computation.order if isinstance(x, Stored)]
-        self.unchanging = [x for x in stored if x.variables[0] not in store.views]
-        self.coefficients = [
-            (group.counter, {name: np.zeros((), x.dtype) for name, x in group.inputs.items()})
-            for group in computation.coefficients
-        ]
         shared: dict[str, Any] = schedule.code.kernels | self._buffers()
         shared |= {names[x]: x.array for x in computation.order if x.array is not None}
         for group, (_, arrays) in zip(computation.coefficients, self.coefficients):
-            shared |= {names[x]: arrays[name] for name, x in group.inputs.items() if x in names}
-        self.namespaces = [shared | self._stored(copy) for copy in range(1 + bool(store.views))]
+            shared |= {names[group.inputs[key]]: array for key, array in arrays.items()}
+        return [shared | self._stored(copy) for copy in range(1 + bool(self.store.views))]
 
     def _buffers(self) -> dict[str, Array]:
         layout, named = self.schedule.layout, {}
@@ -86,6 +115,7 @@ class Runner:
 
     def bind(self) -> None:
         """Catch up with variables that have changed since the last run."""
+        self.namespaces = self.namespaces or self._namespaces()
         self.store.adopt()
         now, packs = changes.latest, self.schedule.packed_once
         # Weights that another call trains are read where they lie, in either of its two copies.
@@ -120,12 +150,17 @@ class Runner:
             lr = optimizer.learning_rate(counts[store.counters[0]] + store.commits)
             for counter, arrays in self.coefficients:
                 numbers = optimizer.coefficients(lr, counts[counter] + store.commits + 1)
+                if self.reads_settings:
+                    numbers = numbers | live_settings(optimizer)
                 for name in arrays:
                     arrays[name][()] = numbers[name]
         run, written = self.loaded[store.commits % len(self.loaded)]
         random_state = generator.bit_generator.state if self.is_random else None
+        other_states = save_others() if self.own_ops else None
         try:
             results = run(*feeds)
+            if self.own_ops:
+                self.own_ops.refuse_handover()
             if self.is_step and not math.isfinite(results[0].item()):
                 return None
             for flat in written:
@@ -143,6 +178,8 @@ class Runner:
         finally:
             if random_state is not None:  # a call that failed has drawn nothing
                 generator.bit_generator.state = random_state
+                if other_states:
+                    restore_others(other_states)
 
     def _name_the_step(self, error: Exception) -> None:
         frames = traceback.walk_tb(error.__traceback__)

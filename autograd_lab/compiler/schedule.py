@@ -11,6 +11,7 @@ from autograd_lab.compiler.computation import Computation
 from autograd_lab.compiler.fast_ops import ColumnOrder
 from autograd_lab.compiler.memory import nbytes, plan_memory
 from autograd_lab.compiler.naming import label_tensors, name_tensors
+from autograd_lab.compiler.passes.sealing import Sealed, unsealed
 from autograd_lab.compiler.records import (
     ChainTerm,
     Lifetime,
@@ -20,6 +21,7 @@ from autograd_lab.compiler.records import (
     Step,
     Value,
 )
+from autograd_lab.core.op import Op
 from autograd_lab.core.showable import Drawable, count
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.graph.records import Node
@@ -125,6 +127,10 @@ class Schedule(Sequence[Step], Drawable):
         """The new value of each variable that changes, by the variable's name in the source."""
         return {self.names[old]: self.values[new] for old, new in self.computation.updates.items()}
 
+    def own_ops(self) -> list[Op]:
+        """The ops that are not built in."""
+        return [node.op.op for node in self.nodes if isinstance(node.op, Sealed)]
+
     def watched(self, key: Hashable) -> Value | None:
         """The value that a watched tensor became, or None if the passes removed it."""
         tensor = self.computation.watched.get(key)
@@ -161,7 +167,7 @@ class Schedule(Sequence[Step], Drawable):
             node=site.node,
             module=record.module if record else "",
             code=self.code.statements[position],
-            operation=op,
+            operation=unsealed(op),
         )
         return step
 
@@ -176,7 +182,7 @@ class Schedule(Sequence[Step], Drawable):
         for term in self.computation.terms:
             node, upstream, part, total = map(self.watched, (term.node, *term[2:]))
             if node in step_of and upstream and part and total:
-                if step_of[node].operation is term.node.op:
+                if term.node.op and step_of[node].operation is unsealed(term.node.op):
                     terms.append(ChainTerm(step_of[node], term.position, upstream, part, total))
         return terms
 

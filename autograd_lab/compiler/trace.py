@@ -21,13 +21,14 @@ from autograd_lab.core.backprop import Term, topological_order
 from autograd_lab.core.context import Setting
 from autograd_lab.core.differentiate import no_gradient_through, passes_gradient, sweep
 from autograd_lab.core.leaves import Literal
-from autograd_lab.core.randomness import rewinding
+from autograd_lab.core.randomness import rewinding_all
 from autograd_lab.core.showable import Drawable
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, NotInTraceError
 from autograd_lab.graph.capture import ModulePaths
 from autograd_lab.graph.tables import LOSS
 from autograd_lab.ops.control import Switch
+from autograd_lab.optim.compiling import live_settings
 
 if TYPE_CHECKING:
     from autograd_lab.optim import Optimizer
@@ -216,8 +217,9 @@ def trace_schedule(
     for counter, inputs in computation.coefficients:
         assert optimizer is not None
         numbers = optimizer.coefficients(optimizer.learning_rate(optimizer.steps), int(counter) + 1)
+        numbers = numbers | live_settings(optimizer)
         arrays |= {x: np.array(numbers[name], x.dtype) for name, x in inputs.items()}
-    with rewinding(), np.errstate(all="ignore"):
+    with rewinding_all(), np.errstate(all="ignore"):
         for node in computation.order:
             if isinstance(node, Stored):
                 parts = [v.value.T if v in node.turned else v.value for v in node.variables]

@@ -16,6 +16,7 @@ from autograd_lab.core.op import Op
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ops.linear_algebra import MatMul
 from autograd_lab.ops.shapes import Transpose
+from autograd_lab.optim.compiling import with_live_settings
 
 if TYPE_CHECKING:
     from autograd_lab.optim import Optimizer
@@ -54,7 +55,7 @@ def add_updates(
         cohorts[source.dtype, int(optimizer.state(source.variables[0])["step"])].append(source)
     flat = flat and optimizer.elementwise
 
-    jobs: list[tuple[Stored, Tensor, dict[str, Tensor]]] = []  # weight, gradient, coefficients
+    jobs: list[tuple[Stored, Tensor, dict[str, Tensor], Optimizer]] = []  # weight, gradient, ...
     coefficients, results = [], dict(computation.results)
     only_multiplied = _first_layer_weights(computation, gradients) if flat else set()
     for sources in cohorts.values():
@@ -63,7 +64,8 @@ def add_updates(
             name: Placeholder(name, (), sources[0].dtype, "coefficient")
             for name in optimizer.coefficients(0.0, 1)
         }
-        coefficients.append(Coefficients(optimizer.state(variables[0])["step"], inputs))
+        rule, settings = with_live_settings(optimizer, sources[0].dtype)
+        coefficients.append(Coefficients(optimizer.state(variables[0])["step"], inputs | settings))
         if flat and len(sources) > 1:
             weights = Stored(variables, "weights", "parameter", flat=True)
             for source in filter(only_multiplied.__contains__, sources):
@@ -72,12 +74,13 @@ def add_updates(
                 results["gradient of", source] = gradients[source]  # a view, kept for traces
             # A turned weight's gradient is a transpose, so take what it is the transpose of.
             parts = [gradients[s].inputs[0] if s.turned else gradients[s] for s in sources]
-            jobs.append((weights, Pack()(*parts).named("gradients"), inputs))
+            jobs.append((weights, Pack()(*parts).named("gradients"), inputs, rule))
         else:
-            jobs += [(source, gradients[source], inputs) for source in sources]
+            jobs += [(source, gradients[source], inputs, rule) for source in sources]
 
     updates = dict(computation.updates)
-    for (weight, _, inputs), grad in zip(jobs, optimizer.clipped([job[1] for job in jobs])):
+    clipped = jobs[0][3].clipped([job[1] for job in jobs]) if jobs else []
+    for (weight, _, inputs, rule), grad in zip(jobs, clipped):
         is_flat = len(weight.variables) > 1
         state = {
             slot: Stored(
@@ -90,7 +93,10 @@ def add_updates(
         }
         for slot, old in state.items():
             old.turned.update(optimizer.state(variable)[slot] for variable in weight.turned)
-        updates[weight], new_state = optimizer.checked_update(weight, grad, dict(state), inputs)
+        # A rule may look a weight up by its identity, so it gets what an eager step gives it.
+        given = {slot: old if is_flat else old.variables[0] for slot, old in state.items()}
+        own = weight if is_flat else weight.variables[0]
+        updates[weight], new_state = rule.checked_update(own, grad, given, inputs)
         updates |= {old: new_state[slot] for slot, old in state.items()}
 
     counters = [optimizer.state(source.variables[0])["step"] for source in gradients]

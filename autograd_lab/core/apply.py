@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import autograd_lab as al
-from autograd_lab.core.context import QUIET, context, user_site
+from autograd_lab.core.context import QUIET, Setting, context, user_site
 from autograd_lab.core.dims import Shape
-from autograd_lab.core.leaves import Variable, no_value_to_take
+from autograd_lab.core.leaves import Placeholder, Variable
 from autograd_lab.core.op import Composite, Op
 from autograd_lab.core.promotion import cast_all, to_tensors
 from autograd_lab.core.shortcut import apply_ufunc
@@ -20,37 +20,49 @@ from autograd_lab.errors import ShapeError
 def apply(op: Op, operands: Sequence[Any]) -> Tensor:
     if op.is_ufunc and (quick := apply_ufunc(op, operands)) is not None:
         return quick
-    given, dtype = to_tensors(op, operands)
-    if context.branches:
-        given = context.branches[-1].admit(op, given)
-    try:
-        if dtype is None:
-            return make_node(op, tuple(given))
-        node = make_node(op, tuple(cast_all(op, given, dtype)))
-    except ShapeError as error:
-        raise _blaming(op, given, error) from None
-    if context.recording:
-        node.call = (op, tuple(given))  # the casts are ours: a graph shows only the user's call
-    return node
+    return _applied(op, operands, make_node)
 
 
 def apply_composite(op: Composite, operands: Sequence[Any]) -> Tensor:
+    return _applied(op, operands, _expanded)
+
+
+def _applied(op: Op, operands: Sequence[Any], make: Callable[..., Tensor]) -> Tensor:
     given, dtype = to_tensors(op, operands)
+    if not context.recording and _has_no_value(op, given):
+        with Setting(recording=True):  # there is nothing to take a snapshot of
+            return al.stop_gradient(_applied(op, given, make))
+    if tracer := context.tracer:
+        given, earlier_effects = tracer.admit(op, given), len(tracer.effects)
     if context.branches:
         given = context.branches[-1].admit(op, given)
+    try:
+        node = make(op, tuple(given if dtype is None else cast_all(op, given, dtype)))
+    except ShapeError as error:
+        raise _blaming(op, given, error) from None
+    if context.recording and (dtype is not None or make is _expanded):
+        node.call = (op, tuple(given))  # a graph shows the user's call, not our casts and parts
+    if tracer and (not op.pure or len(tracer.effects) > earlier_effects):
+        tracer.effects[earlier_effects:] = [node]
+    return node
+
+
+def _has_no_value(op: Op, operands: Sequence[Tensor | None]) -> bool:
+    for operand in operands:
+        if type(operand) in (Tensor, Placeholder) and operand.array is None and not operand.dead:  # type: ignore[union-attr]
+            return True
+    return context.lazy or not op.can_evaluate
+
+
+def _expanded(op: Composite, inputs: tuple[Tensor, ...]) -> Tensor:
     start, outer_site = next(serials), context.site
     try:
         context.site = outer_site or user_site()
-        node = op.expand(*(given if dtype is None else cast_all(op, given, dtype)))
-        if node.serial < start:  # it handed back an input, which must keep its own history
-            node = al.ops.shapes.Identity()(node)
-    except ShapeError as error:
-        raise _blaming(op, given, error) from None
+        node = op.expand(*inputs)
+        # An input that is handed back must keep its own history.
+        return al.ops.shapes.Identity()(node) if node.serial < start else node
     finally:
         context.site = outer_site
-    if context.recording:
-        node.call = (op, tuple(given))
-    return node
 
 
 def make_node(op: Op, inputs: tuple[Tensor, ...]) -> Tensor:
@@ -80,11 +92,9 @@ def make_node(op: Op, inputs: tuple[Tensor, ...]) -> Tensor:
             node = Unmeasured(op, inputs)
         else:
             node = Tensor(op.infer_shape(*inputs), op.infer_dtype(*inputs))
-        if not context.recording and not dead:
-            raise no_value_to_take()
         node.dead = dead
 
-    node.op, node.inputs, node.site = op, inputs, context.site or user_site(skip=4)
+    node.op, node.inputs, node.site = op, inputs, context.site or user_site(skip=5)
     if needs_gradient and op.passes_gradient and node.dtype.kind == "f":
         node._requires_grad = True
     if guarded or op.starts_branch:

@@ -1,4 +1,4 @@
-"""Turns what users bring (numbers, lists, arrays, pandas objects) into numeric arrays."""
+"""Turns what users bring (numbers, lists, arrays, data frames) into numeric arrays."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from autograd_lab.core.context import QUIET
 from autograd_lab.errors import GraphError, MissingValueError, ShapeError
 
 Array = NDArray[Any]
@@ -36,33 +37,38 @@ def as_array(data: Any) -> Array:
         return np.stack(columns, axis=1) if columns else np.empty(data.shape)
     if hasattr(data, "isna"):
         return _column(data)
+    if hasattr(data, "get_columns"):  # polars, which would turn a date into a count of days
+        return np.stack([_column(column) for column in data.get_columns()], axis=1)
+    if hasattr(data, "null_count") and hasattr(data, "name"):
+        return _column(data)
     if hasattr(data, "toarray"):
         raise ShapeError("tensors are dense: call .toarray() first, or see al.sparse_linear")
-    if hasattr(data, "mask") and np.ma.is_masked(data):
+    _refuse_losses(data)
+    return _numeric(data, "the data")
+
+
+def _refuse_losses(data: Any) -> None:
+    """Raise for what NumPy's conversion would drop without a word, however deep in a list."""
+    if isinstance(data, (list, tuple)):
+        for part in data:
+            if type(part) not in (float, int):
+                _refuse_losses(part)
+    elif hasattr(data, "mask") and np.ma.is_masked(data):
         raise MissingValueError("the masked array has missing values: fill or drop them first")
-    if holds_tensors_with_history(data):
+    elif hasattr(data, "serial") and data.requires_grad:
         raise GraphError(
             "copying tensors that need gradients would cut them off from the graph. "
             "Join several with al.stack([...]), or take a snapshot with .detach()."
         )
-    return _numeric(data, "the data")
-
-
-def holds_tensors_with_history(data: Any) -> bool:
-    if isinstance(data, (list, tuple)):
-        return any(
-            holds_tensors_with_history(part) for part in data if type(part) not in (float, int)
-        )
-    return hasattr(data, "serial") and bool(data.requires_grad)
 
 
 def _column(column: Any) -> Array:
     what = "the data" if getattr(column, "name", None) is None else f"column {column.name!r}"
-    missing = np.flatnonzero(column.isna())
+    missing = np.flatnonzero(column.isna() if hasattr(column, "isna") else column.is_null())
     if missing.size:
         raise MissingValueError(
             f"{what} has {missing.size} missing value(s), the first at row {missing[0]}. "
-            "Drop them with .dropna() or fill them with .fillna()."
+            "Drop or fill them first, as pandas does with .dropna() and .fillna()."
         )
     return _numeric(column.to_numpy(), what)
 
@@ -90,10 +96,9 @@ def _numeric(data: Any, what: str) -> Array:
     raise ShapeError(f"{what} must hold real numbers, but holds {culprit!r}")
 
 
-@np.errstate(all="ignore")
 def cast_exactly(array: Array, dtype: DType, what: str) -> Array:
     """Floats may round, but a cast that may hold labels must not change any value."""
-    result = array.astype(dtype, order="C", copy=False)
+    result = QUIET.copy().run(array.astype, dtype, order="C", copy=False)
     must_be_exact = dtype.kind != "f" or (dtype.itemsize == 2 and array.dtype.kind != "f")
     if must_be_exact and array.dtype != dtype and (changed := result != array).any():
         value = array[changed].flat[0]

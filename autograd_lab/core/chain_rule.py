@@ -36,6 +36,11 @@ def chain_rule(node: Tensor, grad: Tensor, wanted: Set[Tensor]) -> list[tuple[in
     if op is None or not op.passes_gradient or wanted.isdisjoint(inputs):
         return []
     terms: Any = op.backward(grad, node, *inputs_as_seen(node))
+    if terms is None:
+        raise GraphError(
+            f"the backward of {op.name} returned None. Is a `return` missing? For a gradient that "
+            "is zero, return al.zeros_like of the input."
+        )
     if not isinstance(terms, (tuple, list)):
         terms = (terms,)
     if len(terms) != len(inputs):

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import contextvars
+import functools
 import linecache
 import os
 import sys
 import threading
+import weakref
+from collections.abc import Callable
 from contextlib import ContextDecorator
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,6 +18,7 @@ import numpy as np
 
 if TYPE_CHECKING:
     from autograd_lab.core.tensor import Tensor
+    from autograd_lab.tracing.tracer import Tracer
 
 LIBRARIES = tuple(
     os.path.dirname(file) + os.sep for file in (os.path.dirname(__file__), np.__file__)
@@ -33,6 +37,15 @@ class Line(NamedTuple):
     number: int
     text: str
 
+    @classmethod
+    def at(cls, file: str, number: int) -> Line:
+        return cls(file, number, linecache.getline(file, number).strip())
+
+
+def quote(line: Line | None) -> str:
+    """The end of an error message, which shows the line at fault."""
+    return "" if line is None else f"\nYour line {line.number}: {line.text}"
+
 
 class Site(NamedTuple):
     """Where a tensor was made, and on whose behalf."""
@@ -43,6 +56,7 @@ class Site(NamedTuple):
     phase: str = "forward"  # or "backward", or "update"
     origin: Tensor | None = None  # for a backward tensor, the forward tensor it came from
     node: int | None = None  # in a compiled program, the id of the graph's node
+    call: Any = None  # the outermost call of a model that made it
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Site, (None, 0, (), self.phase)  # code objects cannot be pickled
@@ -53,7 +67,7 @@ class Site(NamedTuple):
             return None
         file = self.code.co_filename
         number = next(n for _, end, n in self.code.co_lines() if self.offset < end) or 0
-        return Line(file, number, linecache.getline(file, number).strip())
+        return Line.at(file, number)
 
 
 class Context(threading.local):
@@ -62,13 +76,32 @@ class Context(threading.local):
         self.tracking = True  # False leaves running statistics where they are
         self.lazy = False  # True while compiling: ops infer shapes and compute nothing
         self.training: bool | None = None  # the mode of the call being compiled
+        self.overrides_eval = False  # True if that call trains even modules that are in eval()
         self.site: Site | None = None  # set while the engine applies ops on the user's behalf
         self.modules: tuple[Any, ...] = ()
+        self.owner: Any = None  # the module whose method is running
+        self.call: Any = None  # the outermost call of a module's method, or of a traced function
+        self.tracer: Tracer | None = None  # set while a model runs on placeholders
         self.branches: tuple[Any, ...] = ()  # the enclosing branches of `cond`, outermost first
         self.transforming = False  # True inside a function given to `grad` and its relatives
 
 
 context = Context()
+
+
+class SureExit:
+    """An `__exit__` that is carried out even if Ctrl-C strikes just as the block starts or ends.
+
+    A `with` statement fetches `__exit__` first, and holds on to it until the block is over. If it
+    lets go without a finished call, a weak reference notices.
+    """
+
+    def __get__(self, setting: Setting | None, _: type) -> Callable[..., None]:
+        if setting is None:
+            return Setting.leave
+        leave = functools.partial(Setting.leave, setting)
+        setting.reminder = weakref.ref(leave, setting.leave)
+        return leave
 
 
 class Setting(ContextDecorator):
@@ -77,6 +110,7 @@ class Setting(ContextDecorator):
     def __init__(self, **values: object) -> None:
         self.values = values
         self.previous: list[dict[str, object]] = []
+        self.reminder: object = None
 
     def _recreate_cm(self) -> Setting:
         return Setting(**self.values)  # a decorated function may run in two threads at once
@@ -85,8 +119,13 @@ class Setting(ContextDecorator):
         self.previous.append({name: getattr(context, name) for name in self.values})
         vars(context).update(self.values)
 
-    def __exit__(self, *_: object) -> None:
-        vars(context).update(self.previous.pop())
+    def leave(self, *_: object) -> None:
+        if self.previous:
+            vars(context).update(self.previous[-1])
+            del self.previous[-1]
+        self.reminder = None
+
+    __exit__ = SureExit()
 
 
 def no_grad() -> Setting:
@@ -107,7 +146,12 @@ def user_site(skip: int = 2) -> Site:
     while frame is not None and frame.f_code.co_filename.startswith(LIBRARIES):
         frame = frame.f_back
     if frame is None:
-        return Site(modules=context.modules)
+        return Site(modules=context.modules, call=context.call)
     return tuple.__new__(
-        Site, (frame.f_code, frame.f_lasti, context.modules, "forward", None, None)
+        Site, (frame.f_code, frame.f_lasti, context.modules, "forward", None, None, context.call)
     )
+
+
+def asked_by_user() -> bool:
+    """Whether the function that asks this was called straight from the user's code."""
+    return not sys._getframe(2).f_code.co_filename.startswith(LIBRARIES)

@@ -33,10 +33,8 @@ def reduce(tensor: Tensor) -> tuple[Any, ...]:
 
 
 def _state(tensor: Tensor) -> dict[str, Any]:
-    state = {key: value for key, value in vars(tensor).items() if key not in LEFT_BEHIND + LINKS}
-    if isinstance(tensor, Variable):
-        state["_array"] = tensor.array
-    return state
+    latest = {"_array": tensor.array} if isinstance(tensor, Variable) else {}
+    return {key: v for key, v in vars(tensor).items() if key not in LEFT_BEHIND + LINKS} | latest
 
 
 def _rebuild(kind: type[Tensor], state: dict[str, Any]) -> Tensor:

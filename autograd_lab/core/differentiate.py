@@ -10,8 +10,9 @@ import numpy as np
 import autograd_lab as al
 from autograd_lab.core.backprop import Term, backpropagate, topological_order
 from autograd_lab.core.chain_rule import on_behalf_of
-from autograd_lab.core.context import Setting, context
+from autograd_lab.core.context import Setting, context, quote
 from autograd_lab.core.dims import same_shape
+from autograd_lab.core.interrupts import in_full
 from autograd_lab.core.promotion import as_tensor, cast
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, ShapeError
@@ -22,19 +23,37 @@ def backward(output: Tensor, grad: Any) -> None:
     if not output.requires_grad:
         raise nothing_to_differentiate(output)
     order = topological_order([output], lambda node: node._requires_grad)
-    with Setting(recording=False, branches=()):
-        live = [node for node in order if not node.dead]
+    live = [node for node in order if not node.dead]
+    if output._grad is None:
+        _refuse_spent_history(live)
+    with Setting(recording=False, branches=(), site=context.site):
         found = backpropagate(output, seed_for(output, grad), live)
-    for node in order:
-        if node.dead:
-            continue
+    new = []
+    for node in live:
         # What only an untaken branch uses had no effect, so its gradient is zero.
-        gradient = found[node].array if node in found else np.zeros(node.shape, node.dtype)
-        assert gradient is not None
-        if node.op is None and node._grad is not None:
-            node._grad, node._grad_is_shared = np.asarray(node._grad + gradient, order="C"), False
-        else:
-            node._grad, node._grad_is_shared = gradient, True
+        gradient: Any = found[node].array if node in found else np.zeros(node.shape, node.dtype)
+        adds_up = node.op is None and node._grad is not None
+        new.append((np.asarray(node._grad + gradient, order="C") if adds_up else gradient, adds_up))
+
+    def store() -> None:
+        for node, (gradient, is_own) in zip(live, new):
+            node._grad, node._grad_is_shared = gradient, not is_own
+
+    in_full(store)
+
+
+def _refuse_spent_history(order: list[Tensor]) -> None:
+    """A new loss must not reach back into an earlier step, whose weights have moved on since."""
+    for node in order:
+        if node._grad is None:  # no backward pass has been through it
+            continue
+        for leaf, then in zip(node.inputs, node.seen):
+            if leaf._requires_grad and leaf.op is None and leaf.array is not then:
+                raise GraphError(
+                    f"this loss reaches back to {node.describe()}, which an earlier backward went "
+                    f"through before {leaf.describe()} was updated. Cut off what you carry from "
+                    f"step to step, as in `h = h.detach()`.{quote(node.site.line)}"
+                )
 
 
 @overload
@@ -86,7 +105,8 @@ def sweep(
         if node in on_path or (passes_gradient(node) and not on_path.isdisjoint(node.inputs)):
             on_path.add(node)
             order.append(node)
-    return backpropagate(y, seed_for(y, grad), order, log)
+    with Setting(site=context.site):  # puts it back after any interrupt
+        return backpropagate(y, seed_for(y, grad), order, log)
 
 
 def passes_gradient(node: Tensor) -> bool:
@@ -153,6 +173,15 @@ def nothing_to_differentiate(output: Tensor, sources: Collection[Tensor] = ()) -
     trainable = {node for node in order if node._requires_grad}
     if (blocker := _blocker(order, trainable | set(sources))) is not None:
         return no_gradient_through(blocker)
+    if trainable or sources:
+        stops = [node for node in order if node.op and node.op.name == "stop_gradient"]
+        reason = "it does not change when they do, like the slope of a straight line"
+        if stops:
+            reason = "every path to them passes through stop_gradient, detach or no_grad"
+        return GraphError(
+            f"the gradient of {output.describe()} is identically zero for all of its parameters: "
+            f"{reason}.{quote(stops[-1].site.line if stops else output.site.line)}"
+        )
     return GraphError(
         f"nothing that {output.describe()} depends on needs a gradient. Make the leaves with "
         "al.parameter or requires_grad=True, and compute outside no_grad and stop_gradient."

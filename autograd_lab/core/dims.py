@@ -10,10 +10,21 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from autograd_lab.core.context import asked_by_user, quote, user_site
 from autograd_lab.errors import GraphError, ShapeError, UnknownSizeError
 
 Shape = tuple[Any, ...]  # each entry is an int or a Dim
 NUMBERS = (int, float, np.integer, np.floating)
+
+
+class Count(int):
+    """A tensor's `size`. It is a plain number, which knows what PyTorch users mean by a call."""
+
+    def __call__(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError(
+            ".size() is PyTorch's spelling. Here, use .shape, or .shape[0] for one axis. "
+            "As in NumPy, .size is the number of elements."
+        )
 
 
 class Formula(NamedTuple):
@@ -114,10 +125,20 @@ class Dim:
     __pow__ = _formula("**", operator.pow)
 
     def __eq__(self, other: object) -> bool:
-        if isinstance(other, Dim):
-            return (self.factors, self.multiple) == (other.factors, other.multiple)
-        # A placeholder's shape equals the tuple that declared it.
-        return (other is None or isinstance(other, str)) and repr(self) == (other or "batch")
+        if not isinstance(other, (Dim, *NUMBERS)):
+            # A placeholder's shape equals the tuple that declared it.
+            return (other is None or isinstance(other, str)) and repr(self) == (other or "batch")
+        if isinstance(other, Dim) and vars(self) == vars(other):
+            return True
+        if asked_by_user():  # a shape rule is asked again once data is fed, but their `if` is not
+            self._refuse()
+        return False
+
+    def __ne__(self, other: object) -> bool:
+        is_equal = self.__eq__(other)
+        if not is_equal and isinstance(other, (Dim, *NUMBERS)) and asked_by_user():
+            self._refuse()
+        return not is_equal
 
     def __hash__(self) -> int:
         return hash(repr(self))
@@ -128,11 +149,13 @@ class Dim:
 
     def _refuse(self, *_: object) -> NoReturn:
         raise UnknownSizeError(
-            f"the size {self} is not known until data is fed, so Python cannot count with it. "
-            "Use it in tensor arithmetic or in reshape, or give the placeholder a fixed size."
+            f"the size {self} is not known until data is fed, so Python cannot count or compare "
+            "with it. Use it in tensor arithmetic or in reshape, or let al.compile(model, ...) "
+            f"take the sizes from the data.{quote(user_site().line)}"
         )
 
     __int__ = __index__ = __float__ = __bool__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    __call__ = Count.__call__
 
 
 def as_shape(shape: Any) -> Shape:

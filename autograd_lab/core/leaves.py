@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,6 +11,7 @@ import autograd_lab as al
 from autograd_lab.core.arrays import Array, DType, as_array, as_dtype, cast_exactly
 from autograd_lab.core.context import context
 from autograd_lab.core.dims import Shape, as_shape
+from autograd_lab.core.interrupts import in_full
 from autograd_lab.core.tensor import Tensor, serials
 from autograd_lab.errors import GraphError, ShapeError
 
@@ -19,9 +20,13 @@ class Changes:
     """`latest` moves whenever any variable changes, so a program can tell at once that none has."""
 
     latest = 0
+    of_settings = 0  # moves far less often: with a module's attributes, a dtype or a freezing
 
     def note(self) -> None:
         self.latest = next(serials)
+
+    def note_setting(self) -> None:
+        self.of_settings = next(serials)
 
 
 changes = Changes()
@@ -64,7 +69,7 @@ def _in_place(op: str) -> Callable[[Variable, Any], Tensor]:
         fits = result.shape == self.shape and result.dtype.kind == self.dtype.kind
         if not trainable and (context.recording or not fits):
             return result
-        self.value = result.value
+        self.value = result
         return self
 
     return update
@@ -75,7 +80,6 @@ class Variable(Tensor):
 
     role = "constant"
     home: Home | None = None
-    is_state = False  # made by al.tensor, where a snapshot is only a result that lost its history
 
     def __init__(self, shape: Shape, dtype: DType, array: Array | None) -> None:
         self.shape, self.dtype, self._array, self.serial = shape, dtype, array, next(serials)
@@ -89,15 +93,23 @@ class Variable(Tensor):
         """Adopt an array that nobody will write to."""
         if (home := self.home) is not None:
             home.release(self, array)
-        self._array, self.dtype = array, array.dtype
+        if self.op is not None:  # a module's state, which carried the history of its last value
+            self.op, self.inputs, self.seen, self._requires_grad = None, (), (), False
+        self._array = array
+        if array.dtype != self.dtype:
+            changes.note_setting()
+            self.dtype = array.dtype
         changes.note()
 
     def checked(self, data: Any) -> Array:
         """A private copy of `data` in this variable's shape and dtype."""
         array = data.value if isinstance(data, Tensor) else as_array(data)
-        if array.shape != self.shape:
-            raise ShapeError(f"cannot set {self.describe()} to an array of shape {array.shape}")
+        self.check_shape(array.shape)
         return cast_exactly(array, self.dtype, self.describe()).copy()
+
+    def check_shape(self, shape: Shape) -> None:
+        if shape != self.shape:
+            raise ShapeError(f"cannot set {self.describe()} to an array of shape {shape}")
 
     @property
     def value(self) -> Array:
@@ -105,7 +117,10 @@ class Variable(Tensor):
 
     @value.setter
     def value(self, data: Any) -> None:
-        self.replace(self.checked(data))
+        if context.tracer and self.serial < context.tracer.start:
+            context.tracer.set_value(self, data)
+        else:
+            self.replace(self.checked(data))
 
     @property
     def requires_grad(self) -> bool:
@@ -117,6 +132,7 @@ class Variable(Tensor):
             raise GraphError(f"{self.describe()} holds {self.dtype}: only floats have gradients")
         self._requires_grad = bool(wanted)
         self.is_state |= self._requires_grad
+        changes.note_setting()
         changes.note()
 
     __iadd__, __isub__ = _in_place("add"), _in_place("subtract")
@@ -124,11 +140,10 @@ class Variable(Tensor):
     __ipow__ = _in_place("power")
 
 
-def no_value_to_take() -> GraphError:
-    return GraphError(
-        "detach and no_grad take snapshots, and a placeholder has no value to take. "
-        "To block a gradient inside a graph, use al.stop_gradient."
-    )
+def replace_all(pairs: Iterable[tuple[Variable, Array]]) -> None:
+    """Give each variable its array. An interrupt cannot leave only some of them changed."""
+    ready = list(pairs)
+    in_full(lambda: [variable.replace(array) for variable, array in ready])
 
 
 def tensor(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import autograd_lab as al
 from autograd_lab.core import numpy_functions
+from autograd_lab.errors import ShapeError
 
 if TYPE_CHECKING:
     from autograd_lab.core.tensor import Tensor
@@ -76,7 +77,13 @@ class Notation:
         return al.reshape(self, shape[0] if len(shape) == 1 else shape)
 
     def transpose(self, *axes: Any) -> Tensor:
-        return al.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+        result = al.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+        if len(axes) == 2 and axes[0] % 2 == 0:
+            raise ShapeError(
+                f"transpose{axes} lists the new order of the axes, as in NumPy, so it would change "
+                f"nothing. To exchange them as PyTorch does, use .swapaxes{axes} or .T."
+            )
+        return result
 
     def flatten(self) -> Tensor:
         return al.reshape(self, -1)
@@ -111,7 +118,9 @@ class Notation:
     clamp = _pytorch_spelling("clamp()", ".clip()")
     dim = _pytorch_spelling("dim()", ".ndim")
     numel = _pytorch_spelling("numel()", ".size")
-    to = _pytorch_spelling("to()", ".astype()")
+    to = _pytorch_spelling(
+        "to()", "nothing for a device, as all runs on the CPU, or .astype(dtype)"
+    )
     masked_fill = _pytorch_spelling("masked_fill()", "al.where(mask, fill, x)")
     requires_grad_ = _pytorch_spelling("requires_grad_()", "`w.requires_grad = True`")
     zero_ = _pytorch_spelling("zero_()", "`w.value = np.zeros(w.shape)`")

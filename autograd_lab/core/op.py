@@ -12,7 +12,7 @@ import numpy as np
 
 import autograd_lab as al
 from autograd_lab.core.arrays import Array, DType, read_only
-from autograd_lab.core.dims import Shape, broadcast, substitute
+from autograd_lab.core.dims import Shape, broadcast, is_known, substitute
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.showable import Showable, show
 from autograd_lab.core.tensor import Guard, Tensor
@@ -48,7 +48,8 @@ class Op(Showable):
     optional: tuple[int, ...] = ()  # operands that may be left out
     uncast: tuple[int, ...] = ()  # operands that keep their dtype: labels, indices, conditions
     state_operands: tuple[int, ...] = ()  # variables that the op updates: running statistics
-    least_kind: str | None = "f"  # the others share a dtype: at least "b"ool, "i"nt or "f"loat
+    # The others share a dtype: at least "b"ool, "i"nt64 or "f"loat, or with "bi" bool or int64.
+    least_kind: str | None = "f"
 
     differentiable = True  # False: asking for a gradient through it is an error
     blocks_gradient = False  # True: its gradient is zero on purpose
@@ -66,14 +67,18 @@ class Op(Showable):
     kernel: Callable[..., Any]  # kernel(*arrays, out) writes the result into `out`
     view: Callable[..., Any]  # view(*arrays) returns the first array's memory, seen differently
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, built_in: bool = False, listed: bool = True) -> None:
+        """`built_in=True` vouches for the flags above, so that passes may rewrite the op.
+
+        It is not inherited. Any other op is run just as it is written, eagerly and compiled.
+        """
         if "name" not in vars(cls):
             cls.name = cls.__name__.lower()
-        elif cls.__module__.startswith("autograd_lab.ops.") and isinstance(cls.name, str):
+        elif built_in and listed and isinstance(cls.name, str):
             OPS[cls.name] = cls
-        cls.is_built_in = cls.__module__.startswith("autograd_lab.")
-        cls.is_ufunc = cls.is_built_in and isinstance(getattr(cls, "kernel", None), np.ufunc)
-        if not cls.is_built_in and "kernel" in vars(cls):
+        cls.is_built_in = built_in
+        cls.is_ufunc = built_in and isinstance(getattr(cls, "kernel", None), np.ufunc)
+        if not built_in and "kernel" in vars(cls):
             cls.pure = vars(cls).get("pure", False)  # it may count, print or draw random numbers
             if "operands" not in vars(cls):
                 cls.operands = operand_names(cls.kernel)
@@ -127,7 +132,7 @@ class Op(Showable):
 
     def with_sizes(self, sizes: Mapping[str, int]) -> Self:
         """This op with numbers in place of the unknown sizes in its settings."""
-        if not vars(self):
+        if all(map(is_known, vars(self).values())):
             return self
         concrete = copy.copy(self)
         vars(concrete).update({key: substitute(value, sizes) for key, value in vars(self).items()})
@@ -167,7 +172,7 @@ def operand_names(function: Any) -> tuple[str, ...] | None:
     return tuple(name for name in required if name not in ("self", "out"))
 
 
-class Composite(Op):
+class Composite(Op, built_in=True):
     """An op that is written in other ops. It is one node of a graph, and expands when applied."""
 
     expand: Callable[..., Tensor]  # expand(*inputs)

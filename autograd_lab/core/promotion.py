@@ -31,7 +31,7 @@ def as_tensor(operand: Any, dtype: DType | None = None) -> Tensor:
 
 
 def common_dtype(operands: Sequence[Any], least_kind: str) -> DType:
-    """As in NumPy, except that scalars and integer arrays never widen a float."""
+    """As in NumPy, but scalars and integer arrays never widen a float, and sums never wrap."""
     dtypes = [operand.dtype for operand in operands if isinstance(operand, Tensor)]
     if floats := [dtype for dtype in dtypes if dtype.kind == "f"]:
         return floats[0] if len(floats) == 1 else np.result_type(*floats)
@@ -43,6 +43,8 @@ def common_dtype(operands: Sequence[Any], least_kind: str) -> DType:
     whole = [scalar for scalar in scalars if not isinstance(scalar, (bool, np.bool_))]
     if dtype == BOOL:
         return INT64 if whole or least_kind == "i" else BOOL
+    if "i" in least_kind and dtype.itemsize < 8:
+        return INT64  # arithmetic in a small type would wrap around
     limits = np.iinfo(dtype) if dtype.kind != "f" else np.iinfo(INT64)
     fits = all(not isinstance(n, Dim) and limits.min <= n <= limits.max for n in whole)
     return dtype if fits else INT64

@@ -1,7 +1,9 @@
-"""The random stream behind initialisation, dropout and shuffling."""
+"""The random stream behind initialisation, `al.random`, dropout and shuffling."""
 
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +11,7 @@ generator = np.random.default_rng()
 
 
 def seed(n: int) -> None:
-    """Fix initialisation, dropout and shuffling from here on.
+    """Fix initialisation, `al.random`, dropout and shuffling from here on.
 
     >>> al.seed(0); first = nn.Linear(2, 2).weight.value
     >>> al.seed(0); bool((nn.Linear(2, 2).weight.value == first).all())
@@ -26,3 +28,23 @@ def rewinding() -> Iterator[None]:
         yield
     finally:
         generator.bit_generator.state = state
+
+
+def save_others() -> tuple[Any, Any]:
+    """The states of NumPy's and Python's own streams, which a student's op may draw from."""
+    return np.random.get_state(), random.getstate()
+
+
+def restore_others(states: tuple[Any, Any]) -> None:
+    np.random.set_state(states[0])
+    random.setstate(states[1])
+
+
+@contextmanager
+def rewinding_all() -> Iterator[None]:
+    states = save_others()
+    try:
+        with rewinding():
+            yield
+    finally:
+        restore_others(states)

@@ -12,8 +12,8 @@ import numpy as np
 
 import autograd_lab as al
 from autograd_lab.core.arrays import Array, DType, as_array, read_only
-from autograd_lab.core.context import Site, context
-from autograd_lab.core.dims import Shape
+from autograd_lab.core.context import Site, context, quote, user_site
+from autograd_lab.core.dims import Count, Shape
 from autograd_lab.core.notation import Notation
 from autograd_lab.core.showable import Showable
 from autograd_lab.errors import GraphError, ShapeError
@@ -25,6 +25,11 @@ if TYPE_CHECKING:
 Guard = frozenset[tuple["Tensor", bool]]
 
 serials = itertools.count()
+
+PRODUCTS = {
+    "dot": "Write al.matmul(left, right), or al.tensor(left) @ right.",
+    "_matmul_dispatch": "Write left.toarray() @ right, or al.sparse_linear(right.T, left).T.",
+}
 
 
 class Tensor(Notation, Showable):
@@ -45,6 +50,7 @@ class Tensor(Notation, Showable):
     role: str | None = None  # of a leaf: "input", "target", "parameter" or "constant"
     site = Site()
     guard: Guard = frozenset()
+    is_state = False  # made by al.tensor, where a snapshot is only a result that lost its history
     dead = False  # on a branch that was not taken
     squashed_by: str | None = None  # "softmax" or "sigmoid", if it came straight from one
     measured = True  # see `Unmeasured`
@@ -61,12 +67,18 @@ class Tensor(Notation, Showable):
     @property
     def value(self) -> Array:
         """The numbers, as a read-only array that never changes."""
-        if self.array is not None:
-            return read_only(self.array).view()  # a view cannot be made writable again
+        if (array := self._known()) is not None:
+            return read_only(array).view()  # a view cannot be made writable again
         if self.dead:
             raise GraphError(
                 f"{self.describe()} is dead: it lies on the branch that was not taken. "
                 "Join both branches with al.merge and read the result."
+            )
+        if context.tracer:
+            raise GraphError(
+                f"{self.describe()} has no value while the model is traced, so Python cannot use "
+                "its numbers. Compute with ops, branch with al.cond, or return it and read it "
+                f"from step_with_outputs.{quote(user_site().line)}"
             )
         raise GraphError(
             f"{self.describe()} has no value, since it stands for data that is not fed yet. "
@@ -76,6 +88,12 @@ class Tensor(Notation, Showable):
     @value.setter
     def value(self, data: Any) -> None:
         raise GraphError(f"cannot set {self.describe()}: only parameters and al.tensor leaves can")
+
+    def _known(self) -> Array | None:
+        """The array, for Python code that is about to use its numbers."""
+        if context.tracer:
+            context.tracer.note_read(self)
+        return self.array
 
     @property
     def requires_grad(self) -> bool:
@@ -91,6 +109,11 @@ class Tensor(Notation, Showable):
     @property
     def grad(self) -> Array | None:
         """The gradient from `backward`, with this tensor's shape and dtype. None before that."""
+        if context.tracer:
+            raise GraphError(
+                "a program keeps no .grad for the model to read. For a gradient inside the model, "
+                f"use al.gradients.{quote(user_site().line)}"
+            )
         if self._grad_is_shared:  # most are never read, so each is copied only on demand
             self._grad, self._grad_is_shared = np.array(self._grad, order="C"), False
         return self._grad
@@ -103,12 +126,23 @@ class Tensor(Notation, Showable):
         self._grad, self._grad_is_shared = gradient, False
 
     @property
+    def called(self) -> Op | None:
+        """The op that the user called, which may have expanded into others."""
+        return self.call[0] if self.call else self.op
+
+    @property
+    def operands(self) -> Sequence[Tensor | None]:
+        """What the user gave to that op."""
+        return self.call[1] if self.call else self.inputs
+
+    @property
     def ndim(self) -> int:
         return len(self.shape)
 
     @property
     def size(self) -> Any:
-        return math.prod(self.shape)
+        size = math.prod(self.shape)
+        return Count(size) if type(size) is int else size
 
     def named(self, name: str) -> Self:
         """Label this tensor for drawings, traces and `graph.find`, and return it."""
@@ -122,15 +156,13 @@ class Tensor(Notation, Showable):
         al.core.differentiate.backward(self, grad)
 
     def detach(self) -> Tensor:
-        """A snapshot of the value, with no history."""
-        if self.dead:
+        """A snapshot of the value, with no history. In a program, it is `al.stop_gradient`."""
+        if context.tracer or self.array is None:
             return al.stop_gradient(self)
-        if self.array is None:
-            raise al.core.leaves.no_value_to_take()
         return al.core.leaves.Variable(self.shape, self.dtype, self.array)
 
     def item(self) -> Any:
-        array = self.value if (known := self.array) is None else known
+        array = self.value if (known := self._known()) is None else known
         if array.size != 1:
             raise ShapeError(f"{self.describe()} is not a single number")
         return array.item()
@@ -140,19 +172,19 @@ class Tensor(Notation, Showable):
 
     def describe(self) -> str:
         """How error messages refer to this tensor."""
-        op = self.call[0] if self.call else self.op
-        what = self.name or (f"{op.name}(...)" if op else self.role)
+        what = self.name or (f"{self.called.name}(...)" if self.called else self.role)
         return f"{what} of shape {self.shape}"
 
     __hash__ = object.__hash__  # by identity, since == compares elements
 
     def __bool__(self) -> bool:
-        if self.array is None:
+        if (array := self._known()) is None:
             raise GraphError(
                 f"Python's `if` and `while` need a value now, and {self.describe()} has none. "
                 "Branch inside the graph with al.cond, or choose elementwise with al.where."
+                f"{quote(user_site().line)}"
             )
-        return bool(self.array)
+        return bool(array)
 
     def __float__(self) -> float:
         self._refuse_to_drop_gradient()
@@ -180,18 +212,15 @@ class Tensor(Notation, Showable):
         return np.array(self.value, dtype=dtype, copy=copy)
 
     def _refuse_to_drop_gradient(self) -> None:
-        if not self._requires_grad or not context.recording:
+        if self.array is not None and not (self._requires_grad and context.recording):
             return
-        if context.transforming:
+        # pandas and SciPy convert the right operand of their `@`, and never offer it to us.
+        if cure := PRODUCTS.get(sys._getframe(2).f_code.co_name):
+            raise GraphError(f"this product would cut {self.describe()} off from the graph. {cure}")
+        if context.transforming and self._requires_grad:
             raise GraphError(
                 f"np.array, float or a `math` function would cut {self.describe()} off from the "
                 "derivative. Use al.stack and our ops, or .value if you want only the numbers."
-            )
-        # pandas and SciPy convert the right operand of their `@`, and never offer it to us.
-        if sys._getframe(2).f_code.co_name in ("dot", "_matmul_dispatch"):
-            raise GraphError(
-                f"this product would lose the gradient of {self.describe()}. "
-                "Write al.matmul(left, right), or al.tensor(left) @ right."
             )
 
     def __contains__(self, number: Any) -> bool:
@@ -211,7 +240,7 @@ class Tensor(Notation, Showable):
             parts = [np.array2string(self.array, precision=4, separator=", ", prefix="tensor(")]
         parts += [f"dtype={self.dtype}"] * (self.array is None or self.dtype != np.float64)
         parts += [f"name={self.name!r}"] * (self.name is not None)
-        if op := self.call[0] if self.call else self.op:
+        if op := self.called:
             parts.append(f"op={op.name}")
         elif self.role != "constant":
             parts.append(f"role={self.role}")

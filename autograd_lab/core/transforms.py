@@ -15,6 +15,7 @@ from autograd_lab.core.differentiate import gradients_of
 from autograd_lab.core.dims import same_shape
 from autograd_lab.core.promotion import as_tensor, cast
 from autograd_lab.core.tensor import Tensor
+from autograd_lab.core.trees import rebuilt
 from autograd_lab.errors import GraphError, ShapeError
 
 Argnums = int | Sequence[int]
@@ -79,8 +80,7 @@ def _map(function: Callable[[Any], Any], tree: Any) -> Any:
         return function(tree)
     if isinstance(tree, dict):
         return {key: _map(function, part) for key, part in tree.items()}
-    parts = [_map(function, part) for part in tree]
-    return type(tree)(*parts) if hasattr(tree, "_fields") else type(tree)(parts)
+    return rebuilt(tree, [_map(function, part) for part in tree])
 
 
 def _flatten(tree: Any) -> list[Any]:

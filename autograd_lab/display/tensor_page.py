@@ -7,7 +7,6 @@ from autograd_lab.display import markup
 from autograd_lab.display.arrays import array_html
 from autograd_lab.display.dot import shape_text
 from autograd_lab.display.markup import PHASE_COLOURS, Html
-from autograd_lab.graph.capture import operands_of
 
 MOST_OPERANDS = 4
 
@@ -47,7 +46,7 @@ def _maker(tensor: Tensor) -> Html | None:
     op = tensor.call[0] if tensor.call else tensor.op
     if op is None:
         return None
-    operands = [_mention(x) for x in operands_of(tensor)[: MOST_OPERANDS + 1] if x is not None]
+    operands = [_mention(x) for x in tensor.operands[: MOST_OPERANDS + 1] if x is not None]
     operands[MOST_OPERANDS:] = ["…"] * (len(operands) > MOST_OPERANDS)
     call = markup.code(f"{markup.shorten(op.name)}({', '.join(operands)})")
     return markup.tag("div", markup.muted("made by "), call, style="margin-top:6px")

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from onnx import ModelProto, helper
 
 import autograd_lab as al
+from autograd_lab.compiler.lowering import nodes_of
 from autograd_lab.compiler.store import LOCK
 from autograd_lab.core.context import Setting, Site
 from autograd_lab.core.op import OPS, Op
@@ -20,14 +21,16 @@ from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.replay import apply_node
 from autograd_lab.graph.tables import LOSS
 from autograd_lab.ops.control import Merge, OrElse, Switch
-from autograd_lab.ops.modes import Dropout, DropoutMask, Mode, Track
+from autograd_lab.ops.draws import Draw
+from autograd_lab.ops.modes import Mode
 from autograd_lab.ops.selection import Where
+from autograd_lab.ops.state import Write
 
 OPSET, IR_VERSION = 20, 9
 Plan = tuple[str, Sequence[Tensor], dict[str, object]]
 
 
-def to_onnx(graph: Graph, path: FilePath | None = None) -> ModelProto:
+def to_onnx(graph: Graph | al.Program, path: FilePath | None = None) -> ModelProto:
     """What `predict` computes, as an ONNX model, which is also written to `path` if one is given.
 
     A graph with no output exports its loss.
@@ -36,10 +39,12 @@ def to_onnx(graph: Graph, path: FilePath | None = None) -> ModelProto:
     >>> [node.op_type for node in al.to_onnx(graph).graph.node]
     ['Gemm', 'Relu', 'Identity']
     """
+    if isinstance(graph, al.Program):
+        graph = graph.graph_for("predict" if graph.graph.outputs else "loss")
     if not isinstance(graph, Graph):
         raise TypeError(
-            f"to_onnx takes an al.Graph, not {type(graph).__name__}. For a module, write "
-            'al.Graph(model(al.input("x", shape))), and for a program, program.graph.'
+            f"to_onnx takes a program or an al.Graph, not {type(graph).__name__}. For a module, "
+            'write al.Graph(model(al.input("x", shape))).'
         )
     with LOCK, Setting(lazy=True, recording=True, training=False, branches=(), site=Site()):
         model = _model(graph.compile())
@@ -49,9 +54,14 @@ def to_onnx(graph: Graph, path: FilePath | None = None) -> ModelProto:
 
 
 def _model(program: al.Program) -> ModelProto:
-    graph = program.graph
+    kind = "predict" if program.graph.outputs else "loss"
+    graph, needs = program.graph_for(kind), program.needs(kind)
     ends = graph.outputs or {"loss": graph.tables.ends[LOSS]}
-    needs = program.needs("predict" if graph.outputs else "loss")
+    if any(node.op == "assign" for node in nodes_of(graph, kind)):
+        raise GraphError(
+            "this model assigns to its stored tensors, and an ONNX model cannot change itself. "
+            "Pass the state in as an input, and return the new state."
+        )
     tensors: dict[int, Tensor] = {}
     for node in graph.tables.leading_to(ends.values()):
         made = apply_node(node, tensors) if node.leaf is None else [node.leaf]
@@ -92,21 +102,17 @@ def _pinned_mode(flag: Tensor) -> bool | None:
     """What a mode flag is in evaluation, or None if this is some other tensor."""
     while isinstance(flag.op, Switch):
         flag = flag.inputs[0]
-    return flag.op.pinned and flag.op.eagerly if isinstance(flag.op, Mode) else None
+    return flag.op.training if isinstance(flag.op, Mode) else None
 
 
 def _passed_through(tensor: Tensor) -> Tensor | None:
     """The tensor that this one equals in evaluation mode, if it only matters in training."""
-    if tensor.call and type(op := tensor.call[0]) is Dropout and not op.training:
-        return tensor.inputs[0]
     match tensor.op, tensor.inputs:
-        case Track(), (result, *_):
+        case Write(), (result, *_):
             return result
         case Where(), (flag, a, b) if (training := _pinned_mode(flag)) is not None:
             chosen = a if training else b
             return chosen if chosen.shape == tensor.shape else None
-        case DropoutMask(), (like, flag) if not _pinned_mode(flag):
-            return al.ones_like(like)
     return None
 
 
@@ -117,7 +123,7 @@ class Exporter(Writer):
         super().__init__(inputs, outputs)
         self.labels = labels  # the graph's names for its tensors
         self.plans: dict[Tensor, Plan] = {}
-        self.draws: dict[int, str] = {}
+        self.draws: dict[Tensor, str] = {}
 
     def plan(self, tensor: Tensor) -> Plan:
         """The ONNX op that gives this tensor ("" to go by its rule), its inputs and attributes."""
@@ -149,6 +155,8 @@ class Exporter(Writer):
                 f"ONNX cannot hold the Python code of a custom op: {', '.join(custom)}. "
                 "Write it in built-in ops."
             )
+        if random := sorted({op.name for op in ops if isinstance(op, Draw)} - RULES.keys()):
+            raise GraphError(f"of al.random, only normal and uniform are exported, not {random}")
 
     def write(self, root: Tensor, facts: Guard) -> str:
         """Write `root` where the predicates are as in `facts`. Deeper branches wait for a merge."""
@@ -171,13 +179,10 @@ class Exporter(Writer):
             return self.write_merge(tensor, facts)
         result = RULES[tensor.op.name](self, tensor.op, tensor, *inputs)
         name = self.write(result, facts) if isinstance(result, Tensor) else result
-        if (
-            isinstance(op := tensor.op, DropoutMask)
-            and self.draws.setdefault(op.draw, name) != name
-        ):
+        if isinstance(tensor.op, Draw) and self.draws.setdefault(tensor, name) != name:
             raise GraphError(
-                "a dropout with training=True lies on a branch with several results, and each If "
-                "would draw its own mask. Leave `training` unset."
+                "a random op lies on a branch with several results, and each If would draw its own "
+                "numbers. Draw outside the branch. For a dropout, leave `training` unset."
             )
         return name
 

@@ -18,7 +18,7 @@ from autograd_lab.core.dims import as_shape, normalize_axes
 from autograd_lab.core.promotion import cast
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.files import onnx_export_indexing as indexing
-from autograd_lab.files.onnx_writer import Writer, check_bytes, element_type
+from autograd_lab.files.onnx_writer import Writer, check_bytes
 from autograd_lab.ops.convolution import pair
 from autograd_lab.ops.indexing import ARRAY, Scatter
 from autograd_lab.ops.sparsity import filled
@@ -122,11 +122,18 @@ def _class_loss(w: Writer, op: Any, out: Tensor, scores: Tensor, target: Tensor)
     return op.reduce(-al.where(t == 0, 0, t * log_p).sum(op.axis))
 
 
-def _dropout_mask(w: Writer, op: Any, out: Tensor, like: Tensor, training: Tensor) -> str:
-    # The note keeps two draws for one tensor from being written as one node.
-    draw = w.add("RandomUniformLike", like, dtype=element_type(FLOAT32), doc_string=f"{op.draw}")
-    kept = w.cast(w.add("GreaterOrEqual", draw, w.number(op.p, FLOAT32)), out.dtype)
-    return w.add("Mul", kept, w.number(1 / (1 - op.p) if op.p < 1 else 0, out.dtype))
+def _draw(kind: str) -> Rule:
+    def rule(w: Writer, op: Any, out: Tensor, like: Tensor) -> str:
+        # The note keeps two draws for one tensor from being written as one node.
+        note = w.fresh("draw")
+        return w.add(kind, w.full(like.shape, 0, out.dtype), doc_string=note)
+
+    return rule
+
+
+def _multiply_no_nan(w: Writer, op: Any, out: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    is_limit = ((a == 0) & (al.abs(b) == np.inf)) | ((b == 0) & (al.abs(a) == np.inf))
+    return al.where(is_limit, 0, a * b)
 
 
 def _dense(pattern: Any, values: Tensor) -> Tensor:
@@ -201,8 +208,10 @@ RULES: dict[str, Rule] = {
     "window_max": lambda w, op, out, windows: al.max(windows, (1, 2)),
     "first_match": indexing.first_match,
     "standardize": lambda w, op, out, x, centered, scale: centered * scale,
-    "mode": lambda w, op, out: w.name(np.array(op.pinned and op.eagerly)),
-    "dropout_mask": _dropout_mask,
+    "mode": lambda w, op, out: w.name(np.array(op.training)),
+    "unit_uniform": _draw("RandomUniformLike"),
+    "standard_normal": _draw("RandomNormalLike"),
+    "multiply_no_nan": _multiply_no_nan,
     "densify": lambda w, op, out, values: _dense(op.pattern, values),
     "csr_matmul": _csr_matmul,
     "stored_products": lambda w, op, out, a, b: (a @ b.T).reshape(-1)[op.pattern.positions],
@@ -232,7 +241,7 @@ def as_onnx_layer(op: Any, operands: Any) -> tuple[str, list[Tensor], dict[str, 
         case "layer_norm" if rest and rest[0] is not None:
             axis = -len(as_shape(op.normalized_shape))
             return "LayerNormalization", given, {"axis": axis, "epsilon": float(op.eps)}
-        case "batch_norm" if len(given) == 5 and not op.training:
+        case "batch_norm" if len(given) == 5 and not op.mode().op.training:
             attributes = {"epsilon": float(op.eps), "momentum": 1.0 - op.momentum}
             return "BatchNormalization", [x, *given[3:], *given[1:3]], attributes
         case "conv2d" if x.ndim == 4:

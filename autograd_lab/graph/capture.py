@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import functools
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from autograd_lab.core.backprop import topological_order
+from autograd_lab.core.leaves import Variable
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.graph.records import Node
 from autograd_lab.graph.tables import Tables
 from autograd_lab.ops.control import Switch
-
-
-def operands_of(tensor: Tensor) -> Sequence[Tensor | None]:
-    return tensor.call[1] if tensor.call else tensor.inputs
 
 
 class ModulePaths:
@@ -35,25 +34,27 @@ class ModulePaths:
 
 def capture(tables: Tables, roots: Iterable[Tensor]) -> dict[int, int]:
     """Add all that leads to `roots`. Returns each tensor's id, by its serial number."""
-    found: set[Tensor] = set()
-    unvisited: list[Tensor | None] = list(roots)
-    while unvisited:
-        if (tensor := unvisited.pop()) is not None and tensor not in found:
-            found.add(tensor)
-            unvisited.extend(operands_of(tensor))
+    roots, opened = list(roots), set[Tensor]()
+    found = _history(roots, opened)
+    # A derivative may use a draw from inside a composite op. Applying that op again would draw anew.
+    if any(tensor.site.phase == "backward" for tensor in found):
+        while sharing := {tensor for tensor in found - opened if _shares_a_draw(tensor, found)}:
+            opened |= sharing
+            found = _history(roots, opened)
     order = sorted(found, key=lambda tensor: tensor.serial)
 
     paths = ModulePaths(order)
     ids: dict[int, int] = {}
     switches: dict[tuple[Any, ...], Node] = {}  # the two outputs of a switch share one node
     for tensor in order:
-        op, name = tensor.call[0] if tensor.call else tensor.op, paths.name(tensor)
+        op, name = tensor.op if tensor in opened else tensor.called, paths.name(tensor)
         if op is None:
             ids[tensor.serial] = tables.add_node(str(tensor.role), name, (), leaf=tensor).outputs[0]
             continue
-        inputs = tuple(None if x is None else ids[x.serial] for x in operands_of(tensor))
+        operands = tensor.inputs if tensor in opened else tensor.operands
+        inputs = tuple(None if x is None else ids[x.serial] for x in operands)
         # The site is kept for its line. Its origin would keep the tensors' values alive.
-        site = tensor.site._replace(modules=(), phase="forward", origin=None)
+        site = tensor.site._replace(modules=(), phase="forward", origin=None, call=None)
         add = functools.partial(
             tables.add_node, module=paths.module(tensor), operation=op, site=site
         )
@@ -76,4 +77,47 @@ def capture(tables: Tables, roots: Iterable[Tensor]) -> dict[int, int]:
         origin = tensor.site.origin
         if origin is not None and id(origin.site) in calls:
             tables.derivatives[calls[id(origin.site)]] = node
+    _note_model_calls(tables, node_of, ids)
     return ids
+
+
+def _history(roots: Sequence[Tensor], opened: set[Tensor]) -> set[Tensor]:
+    """All that leads to the roots, with the effects of every call of a model on the way."""
+    found: set[Tensor] = set()
+    calls = set()
+    unvisited: list[Tensor | None] = list(roots)
+    while unvisited:
+        if (tensor := unvisited.pop()) is not None and tensor not in found:
+            found.add(tensor)
+            unvisited.extend(tensor.inputs if tensor in opened else tensor.operands)
+            if (call := tensor.site.call) not in calls:
+                calls.add(call)
+                unvisited.extend(getattr(call, "effects", ()))
+    return found
+
+
+def _shares_a_draw(tensor: Tensor, found: set[Tensor]) -> bool:
+    if not tensor.call:
+        return False
+    last = max((x.serial for x in tensor.operands if x is not None), default=-1)
+    inside = topological_order(tensor.inputs, lambda node: node.serial > last)
+    draws = any(x.op and not x.op.pure and not x.op.state_operands for x in inside)
+    return draws and any(x.op and x in found for x in inside)
+
+
+def _note_model_calls(tables: Tables, node_of: dict[Tensor, int], ids: dict[int, int]) -> None:
+    nodes: dict[Any, set[int]] = defaultdict(set)
+    for tensor, node in node_of.items():
+        nodes[call := tensor.site.call].add(node)
+        for x in tensor.operands:
+            # Inside a traced model, a snapshot from before can only be meant as a constant.
+            if (
+                isinstance(x, Variable)
+                and not x.is_state
+                and x not in getattr(call, "constants", ())
+            ):
+                tables.snapshots[ids.get(x.serial, -1)] = tensor.site.line
+    for call, made in nodes.items():
+        if call is not None:
+            tables.calls[call] = frozenset(made)
+            tables.effects |= {ids[x.serial]: call for x in getattr(call, "effects", ())}

@@ -23,7 +23,7 @@ MAX_INPUTS = 10_000  # of a node that takes any number, so that a slip cannot ea
 
 class Editing:
     tables: Tables
-    _rebuilt: dict[int, Tensor]
+    _rebuilt: dict[Any, Any]
 
     @contextmanager
     def _edit(self) -> Iterator[Tables]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -54,9 +55,10 @@ class Graph(Editing, NodeSet):
                     "placeholder first, and put several outputs in a dict."
                 )
         self.name = name
+        self.changes_state = True  # False for a graph that only looks at its model
         self.tables = Tables()
         self._ids = capture(self.tables, ends.values())  # tensor ids, by serial number
-        self._rebuilt: dict[int, Tensor] = {}
+        self._rebuilt: dict[Any, Any] = {}
         self.tables.ends = {end: self._ids[tensor.serial] for end, tensor in ends.items()}
         self.tables.check_loss()
 
@@ -133,18 +135,30 @@ class Graph(Editing, NodeSet):
         """A node's output as a tensor to build on, such as a new head. Parameters are shared."""
         with self.tables.lock:
             wanted = self.output_of(id, index)
-            nodes = self.tables.leading_to([wanted])
+            nodes = self.tables.leading_to(self.tables.with_effects([wanted]))
             require_connected(nodes)
+            call_of = {id: call for call, ids in self.tables.calls.items() for id in ids}
             for node in nodes:
                 if node.leaf is not None:
                     self._rebuilt[node.outputs[0]] = node.leaf
                 elif (old := self._rebuilt.get(node.outputs[0])) is None or old.array is not None:
+                    call = self._twin(call_of.get(node.id))
+                    node = dataclasses.replace(node, site=node.site._replace(call=call))
                     with Setting(tracking=False), rewinding():  # looking must change nothing
                         tensors = apply_node(node, self._rebuilt)
                     for output, tensor in zip(node.outputs, tensors):
+                        if hasattr(call, "effects") and output in self.tables.effects:
+                            call.effects.append(tensor)
                         tensor.name = self.tensors[output].name
                         self._rebuilt[output], self._ids[tensor.serial] = tensor, output
             return self._rebuilt[wanted]
+
+    def _twin(self, call: Any) -> Any:
+        """A call of a model, whose effects are to be those among the rebuilt tensors."""
+        if hasattr(call, "effects") and call not in self._rebuilt:
+            self._rebuilt[call] = twin = copy.copy(call)
+            twin.effects = []
+        return self._rebuilt.get(call, call)
 
     def view(self, ids: Iterable[int]) -> View:
         """Some nodes, together with the parameters and constants that they read."""
@@ -159,6 +173,7 @@ class Graph(Editing, NodeSet):
         other = Graph(name=self.name)
         with self.tables.lock:
             other.tables, other._ids = copy.copy(self.tables), dict(self._ids)
+        other.changes_state = self.changes_state
         return other
 
     def __getstate__(self) -> dict[str, Any]:

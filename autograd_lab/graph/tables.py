@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from autograd_lab.core.context import Setting
+from autograd_lab.core.context import Line, Setting
 from autograd_lab.core.leaves import Literal, Placeholder
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, ShapeError
@@ -31,6 +31,9 @@ class Tables:
         self.placeholders: dict[str, int] = {}  # node ids, by name
         self.ends: dict[tuple[str, str | None], int] = {}  # tensor ids of the outputs and the loss
         self.derivatives: dict[int, int] = {}  # for a node, one that was made by differentiating it
+        self.calls: dict[Any, frozenset[int]] = {}  # for each call of a model, the nodes it made
+        self.effects: dict[int, Any] = {}  # tensor ids of draws and assignments, with their calls
+        self.snapshots: dict[int, Line | None] = {}  # tensor ids, with a line that uses each
         self.counts: Counter[str] = Counter()  # never wound back, so no id is used twice
         self.lock = threading.RLock()
         self.journal: list[tuple[dict[Any, Any], Any, Any]] | None = None
@@ -184,6 +187,23 @@ class Tables:
 
     def leading_to(self, tensors: Iterable[int]) -> list[Node]:
         return self.in_order(reach([self.tensors[tensor].node for tensor in tensors], self.sources))
+
+    def with_effects(self, tensors: Iterable[int]) -> list[int]:
+        """These tensors, and the effects of every call of a model that leads to them."""
+        wanted = list(tensors)
+        left = {id: call for id, call in self.effects.items() if id in self.tensors}
+        while left:
+            nodes = set(reach([self.tensors[id].node for id in wanted], self.sources))
+            calls = {call for call in set(left.values()) if self.is_among(call, nodes)}
+            if not (more := [id for id, call in left.items() if call in calls]):
+                break
+            wanted += more
+            left = {id: call for id, call in left.items() if call not in calls}
+        return wanted
+
+    def is_among(self, call: Any, nodes: set[int]) -> bool:
+        """Whether a call made any of these nodes. None stands for the call of the whole model."""
+        return call is None or not self.calls[call].isdisjoint(nodes)
 
     def propagate_shapes(self, ids: list[int]) -> None:
         """Infer shapes again at these nodes and, if any has changed, at all that follow."""

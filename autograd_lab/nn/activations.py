@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 import autograd_lab as al
 from autograd_lab.core.tensor import Tensor
+from autograd_lab.errors import ShapeError
 from autograd_lab.nn.module import Module
 
 
@@ -65,20 +68,29 @@ class Softplus(Module):
 
 
 class Softmax(Module):
-    """See `al.softmax`."""
+    """See `al.softmax`. An input with more than two axes needs `dim`."""
 
-    def __init__(self, dim: int = -1) -> None:
+    def __init__(self, dim: int | None = None) -> None:
         self.dim = dim
 
     def forward(self, x: Any) -> Tensor:
-        return al.softmax(x, self.dim)
+        return al.softmax(x, _class_axis(self, x))
 
 
 class LogSoftmax(Module):
-    """See `al.log_softmax`."""
+    """See `al.log_softmax`. An input with more than two axes needs `dim`."""
 
-    def __init__(self, dim: int = -1) -> None:
+    def __init__(self, dim: int | None = None) -> None:
         self.dim = dim
 
     def forward(self, x: Any) -> Tensor:
-        return al.log_softmax(x, self.dim)
+        return al.log_softmax(x, _class_axis(self, x))
+
+
+def _class_axis(layer: Softmax | LogSoftmax, x: Any) -> int:
+    if layer.dim is None and np.ndim(x) > 2:  # PyTorch guesses the first or the second
+        raise ShapeError(
+            f"an input with {np.ndim(x)} axes needs {type(layer).__name__}(dim=...): "
+            "dim=-1 for the last axis, or dim=1 for an image's channels"
+        )
+    return -1 if layer.dim is None else layer.dim

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass
 from typing import Any
 
 import autograd_lab as al
@@ -57,7 +57,15 @@ class MaxPool2d(Module):
     stride: Any = None
     padding: Any = 0
     dilation: Any = 1
+    return_indices: InitVar[bool] = False  # holds PyTorch's place in the order of arguments
     ceil_mode: bool = False
+
+    def __post_init__(self, return_indices: bool) -> None:
+        if return_indices:
+            raise ValueError(
+                "MaxPool2d's fifth argument is PyTorch's return_indices, and it returns no "
+                "indices. To round the size up, write ceil_mode=True."
+            )
 
     def forward(self, x: Any) -> Tensor:
         settings = (self.stride, self.padding, self.dilation, self.ceil_mode)

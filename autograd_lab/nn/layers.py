@@ -15,7 +15,7 @@ from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.randomness import generator
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.nn.module import Module, check_sizes, like
-from autograd_lab.ops import modes
+from autograd_lab.ops import dropping
 
 
 def starting_weights(shape: tuple[int, ...], bias: bool) -> tuple[Variable, Variable | None]:
@@ -69,10 +69,10 @@ class Dropout(Module):
     """
 
     def __init__(self, p: float = 0.5) -> None:
-        self.p = modes.Dropout(p).p  # the op checks it
+        self.p = dropping.Dropout(p).p  # the op checks it
 
     def forward(self, x: Any) -> Tensor:
-        return al.dropout(x, self.p, self.training)
+        return al.dropout(x, self.p)
 
 
 class Flatten(Module):
@@ -123,10 +123,12 @@ class Sequential(Module):
         return Sequential(*self.layers[index]) if isinstance(index, slice) else self.layers[index]
 
     def __setitem__(self, index: int, layer: Any) -> None:
-        self.layers[index] = _checked(layer)
+        layers = list(self.layers)
+        layers[index] = _checked(layer)
+        self.layers = layers
 
     def append(self, layer: Any) -> Sequential:
-        self.layers.append(_checked(layer))
+        self.layers = [*self.layers, _checked(layer)]
         return self
 
     def __len__(self) -> int:

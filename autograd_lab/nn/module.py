@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
@@ -9,12 +10,16 @@ import numpy as np
 
 from autograd_lab.core.arrays import Array, as_dtype
 from autograd_lab.core.context import context
-from autograd_lab.core.leaves import Variable
-from autograd_lab.core.promotion import as_tensor, cast
+from autograd_lab.core.leaves import Variable, changes, replace_all
+from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.showable import Showable
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import ShapeError
-from autograd_lab.ops.modes import ModuleMode
+from autograd_lab.nn import calling, storage
+from autograd_lab.nn.storage import Stored
+from autograd_lab.ops.creation import CastLike
+from autograd_lab.ops.modes import Flag
+from autograd_lab.tracing.tracer import is_parameter
 
 
 class Module(Showable):
@@ -29,25 +34,59 @@ class Module(Showable):
     (['factor'], 6.0)
     """
 
-    _training = True
     forward: Callable[..., Any]
+    reports_changes = True  # to `changes`, so that a program need not poll its attributes
+    _flag: Flag
+    _stored: Stored | None
+
+    def __new__(cls, *_: Any, **__: Any) -> Self:
+        module = super().__new__(cls)  # so that a subclass need not call `super().__init__()`
+        vars(module).update(_flag=Flag.of_new_module(), _stored=None)
+        return module
+
+    def __init_subclass__(cls) -> None:
+        for name in dir(cls):
+            method = inspect.getattr_static(cls, name)
+            if inspect.isfunction(method) and not hasattr(method, "is_module_method"):
+                if not name.startswith("__") and method is not vars(Module).get(name):
+                    setattr(cls, name, calling.as_module_method(method))
 
     @property
     def training(self) -> Any:
-        """The mode of eager calls. In a program the call sets it, also for ops given this."""
-        return ModuleMode(self._training) if context.modules else self._training
+        """Whether it is in training mode. A program's `predict` and `loss` always evaluate."""
+        return context.tracer.mode_of(self._flag) if context.tracer else self._flag.training
 
     @training.setter
     def training(self, mode: bool) -> None:
-        self._training = bool(mode)
+        self._flag.training = bool(mode)
+        if context.tracer:
+            context.tracer.note_mode_set(self._flag)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        outer = context.modules
-        context.modules = (*outer, self)
-        try:
-            return self.forward(*args, **kwargs)
-        finally:
-            context.modules = outer
+        return calling.call(self, args, kwargs)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "requires_grad":
+            raise AttributeError(
+                "a module has no requires_grad. To freeze it, write "
+                "`for p in layer.parameters(): p.requires_grad = False`."
+            )
+        old, new = vars(self).get(name), storage.assigned(self, name, value)
+        super().__setattr__(name, new)
+        is_result = isinstance(new, Tensor) and not storage.is_stored(new)
+        if old is not None and new is not old and not is_result and not context.tracer:
+            self._flag.edits += 1
+        changes.note_setting()
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        changes.note_setting()
+
+    def __copy__(self) -> Self:
+        twin = type(self).__new__(type(self))
+        twin.training = self.training
+        vars(twin).update(vars(self) | vars(twin))
+        return twin
 
     def parts(self) -> Iterator[tuple[str, Any]]:
         """What this module holds directly, by name."""
@@ -64,6 +103,7 @@ class Module(Showable):
                 yield path, thing
             children: Any = ()
             if isinstance(thing, Module):
+                storage.settle(thing)
                 children = thing.parts()
             elif isinstance(thing, (list, tuple, dict)):
                 children = thing.items() if isinstance(thing, dict) else enumerate(thing)
@@ -90,8 +130,9 @@ class Module(Showable):
 
     def named_parameters(self) -> list[tuple[str, Variable]]:
         """Each parameter once, frozen or not, under the first path that leads to it."""
-        named = self.named_variables()
-        return [(path, p) for path, p in named if p.role == "parameter" or p.requires_grad]
+        named = [(path, leaf) for path, leaf in self.named_variables() if is_parameter(leaf)]
+        storage.refuse_hidden_parameters(self, {parameter for _, parameter in named})
+        return named
 
     def parameters(self) -> list[Variable]:
         return [parameter for _, parameter in self.named_parameters()]
@@ -113,10 +154,10 @@ class Module(Showable):
         dtype = as_dtype(dtype)
         if dtype.kind != "f":
             raise ShapeError(f"a module's weights are floats, not {dtype}")
-        for _, variable in self.named_variables():
-            if variable.dtype.kind == "f":
-                variable.replace(variable.value.astype(dtype))
-                variable.grad = variable.grad
+        floats = [variable for _, variable in self.named_variables() if variable.dtype.kind == "f"]
+        replace_all((variable, variable.value.astype(dtype)) for variable in floats)
+        for variable in floats:
+            variable.grad = variable.grad
         return self
 
     def stored(self) -> dict[str, Variable]:
@@ -125,12 +166,12 @@ class Module(Showable):
 
     def state_dict(self) -> dict[str, Array]:
         """A snapshot of every stored array, by name."""
+        self.parameters()  # raises if any would be left out
         return {path: variable.value for path, variable in self.stored().items()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Set every stored array. If anything does not fit, nothing is set."""
-        for variable, array in match_state(self.stored(), state):
-            variable.replace(array)
+        replace_all(match_state(self.stored(), state))
 
     def settings(self) -> str:
         """What the repr shows between the brackets."""
@@ -169,7 +210,8 @@ def match_state(
 
 def like(x: Any, weight: Tensor | None) -> Tensor:
     """A layer's input, in the layer's own dtype."""
-    return as_tensor(x) if weight is None else cast(as_tensor(x), weight.dtype)
+    x = as_tensor(x)
+    return x if weight is None or x.dtype == weight.dtype else CastLike()(x, weight)
 
 
 def check_sizes(**sizes: Any) -> None:

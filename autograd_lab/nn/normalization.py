@@ -41,7 +41,7 @@ class BatchNorm(Module):
         if x.ndim not in self.ranks:
             ranks = " or ".join(map(str, self.ranks))
             raise ShapeError(f"{type(self).__name__} takes {ranks} axes, not {x.describe()}")
-        op = normalization.BatchNorm(self.training, self.momentum, self.eps)
+        op = normalization.BatchNorm(None, self.momentum, self.eps)
         statistics = (self.running_mean, self.running_var)
         return op(x, *statistics, self.weight, self.bias, self.num_batches_tracked)
 

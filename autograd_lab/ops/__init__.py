@@ -17,6 +17,7 @@ from autograd_lab.ops.comparisons import (
 from autograd_lab.ops.control import merge, switch
 from autograd_lab.ops.convolution import avg_pool2d, conv2d, max_pool2d
 from autograd_lab.ops.creation import astype, one_hot, ones_like, zeros_like
+from autograd_lab.ops.dropping import dropout
 from autograd_lab.ops.elementary import cos, exp, log, log1p, sin, sqrt
 from autograd_lab.ops.joining import concatenate, pad, stack
 from autograd_lab.ops.linear_algebra import add_bias, embedding, linear, matmul
@@ -26,7 +27,6 @@ from autograd_lab.ops.losses import (
     mse_loss,
     softmax_cross_entropy,
 )
-from autograd_lab.ops.modes import dropout
 from autograd_lab.ops.normalization import batch_norm, layer_norm
 from autograd_lab.ops.probabilities import log_softmax, logsumexp, softmax
 from autograd_lab.ops.reductions import argmax, max, mean, min, std, sum, var

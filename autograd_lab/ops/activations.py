@@ -13,11 +13,12 @@ from autograd_lab.core.arrays import Array
 from autograd_lab.core.op import Composite, Gradients, public
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
+from autograd_lab.ops.arithmetic import MultiplyNoNan
 from autograd_lab.ops.elementwise import Unary
 from autograd_lab.ops.selection import mask
 
 
-class Relu(Unary):
+class Relu(Unary, built_in=True):
     name, latex, least_kind = "relu", r"\operatorname{relu}(#1)", "i"
 
     def kernel(self, x: Array, out: Array) -> None:
@@ -29,17 +30,18 @@ class Relu(Unary):
 
 
 @dataclass(eq=False, repr=False)
-class LeakyRelu(Composite):
+class LeakyRelu(Composite, built_in=True):
     negative_slope: float = 0.01
     name, latex, elementwise = "leaky_relu", r"\operatorname{leaky\_relu}(#1)", True
     samples = [*Unary.samples, Sample((2, 3), negative_slope=0.2)]
 
     def expand(self, x: Tensor) -> Tensor:
         positive = (x > 0).astype(x.dtype)
-        return x * (positive + (1 - positive) * self.negative_slope)
+        slope = positive + (1 - positive) * self.negative_slope
+        return x * slope if self.negative_slope else MultiplyNoNan()(x, slope)
 
 
-class Sigmoid(Unary):
+class Sigmoid(Unary, built_in=True):
     name, latex = "sigmoid", r"\sigma(#1)"
 
     def kernel(self, x: Array, out: Array) -> None:
@@ -50,7 +52,7 @@ class Sigmoid(Unary):
         return grad * (output * (1 - output))
 
 
-class Tanh(Unary):
+class Tanh(Unary, built_in=True):
     name, latex = "tanh", r"\tanh(#1)"
     kernel = np.tanh
 
@@ -58,7 +60,7 @@ class Tanh(Unary):
         return grad * (1 - al.square(output))
 
 
-class Softplus(Unary):
+class Softplus(Unary, built_in=True):
     name, latex = "softplus", r"\operatorname{softplus}(#1)"
 
     def kernel(self, x: Array, out: Array) -> None:
@@ -69,7 +71,7 @@ class Softplus(Unary):
         return grad * sigmoid(x)
 
 
-class NormalCdf(Unary):
+class NormalCdf(Unary, built_in=True):
     name, latex, in_place = "normal_cdf", r"\Phi(#1)", False
     # A minimax fit: 1/(1 + exp(x·P(x²))) is within 7e-8 of Φ(x). The highest power comes first.
     P = [-3.6349978e-9, 2.6794714e-7, -7.9557264e-6, 1.10618246e-4, 6.5722034e-5]
@@ -89,22 +91,23 @@ class NormalCdf(Unary):
         np.divide(1, np.add(out, 1, out), out)
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
-        return grad * (al.exp(-0.5 * al.square(x)) * (1 / math.sqrt(2 * math.pi)))
+        return MultiplyNoNan()(grad, al.exp(-0.5 * al.square(x)) * (1 / math.sqrt(2 * math.pi)))
 
 
 @dataclass(eq=False, repr=False)
-class Gelu(Composite):
+class Gelu(Composite, built_in=True):
     approximate: str = "none"
     name, latex, elementwise = "gelu", r"\operatorname{gelu}(#1)", True
     samples = [*Unary.samples, Sample((2, 3), approximate="tanh")]
 
     def expand(self, x: Tensor) -> Tensor:
         if self.approximate == "none":
-            return x * NormalCdf()(x)
+            return MultiplyNoNan()(x, NormalCdf()(x))
         if self.approximate != "tanh":
             raise ValueError(f'approximate is "none" or "tanh", not {self.approximate!r}')
         z = al.clip(x, -10, 10)  # the gate is flat out there, and the cube could overflow
-        return x * (0.5 + 0.5 * tanh(math.sqrt(2 / math.pi) * z * (1 + 0.044715 * al.square(z))))
+        gate = 0.5 + 0.5 * tanh(math.sqrt(2 / math.pi) * z * (1 + 0.044715 * al.square(z)))
+        return MultiplyNoNan()(x, gate)
 
 
 @public(Relu)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import autograd_lab as al
+from autograd_lab.core.arrays import Array
 from autograd_lab.core.leaves import Literal
 from autograd_lab.core.op import Gradients, public
 from autograd_lab.core.samples import Positive, Sample
@@ -14,7 +15,7 @@ from autograd_lab.core.tensor import Tensor
 from autograd_lab.ops.elementwise import Binary, Unary
 
 
-class Add(Binary):
+class Add(Binary, built_in=True):
     name, latex, precedence, least_kind = "add", "#1 + #2", 3, "i"
     kernel = np.add
 
@@ -22,7 +23,7 @@ class Add(Binary):
         return grad, grad
 
 
-class Subtract(Binary):
+class Subtract(Binary, built_in=True):
     name, latex, precedence, least_kind = "subtract", "#1 - #2", 3, "i"
     kernel = np.subtract
 
@@ -30,15 +31,29 @@ class Subtract(Binary):
         return grad, lambda: -grad
 
 
-class Multiply(Binary):
-    name, latex, precedence, least_kind = "multiply", r"#1 \odot #2", 2, "b"
+class Multiply(Binary, built_in=True):
+    name, latex, precedence, least_kind = "multiply", r"#1 \odot #2", 2, "bi"
     kernel = np.multiply
 
     def backward(self, grad: Tensor, output: Tensor, a: Tensor, b: Tensor) -> Gradients:
         return lambda: grad * b, lambda: grad * a
 
 
-class Divide(Binary):
+class MultiplyNoNan(Binary, built_in=True):
+    """A product in which 0·∞ is 0: for formulas whose zero factor vanishes faster than any power."""
+
+    name, latex, precedence, in_place = "multiply_no_nan", Multiply.latex, 2, False
+
+    def kernel(self, a: Array, b: Array, out: Array) -> None:
+        np.multiply(a, b, out)
+        if out.size and np.isnan(out.max()):
+            np.copyto(out, 0, where=np.isnan(out) & ~np.isnan(a) & ~np.isnan(b))
+
+    def backward(self, grad: Tensor, output: Tensor, a: Tensor, b: Tensor) -> Gradients:
+        return lambda: self(grad, b), lambda: self(grad, a)
+
+
+class Divide(Binary, built_in=True):
     name, latex = "divide", r"\frac{#1}{#2}"
     kernel = np.divide
 
@@ -47,7 +62,7 @@ class Divide(Binary):
         return lambda: grad / b, lambda: -(grad / b) * output
 
 
-class Negative(Unary):
+class Negative(Unary, built_in=True):
     name, latex, precedence, least_kind = "negative", "-#1", 3, "i"
     kernel = np.negative
 
@@ -55,7 +70,7 @@ class Negative(Unary):
         return -grad
 
 
-class Power(Binary):
+class Power(Binary, built_in=True):
     name, latex, precedence, least_kind = "power", "{#1}^{#2}", 1, "i"
     kernel = np.power
     samples = [Sample(Positive((2, 3)), (3,)), Sample((2, 3), 3), Sample(Positive(()), ())]
@@ -74,7 +89,7 @@ class Power(Binary):
         return for_base, for_exponent
 
 
-class Square(Unary):
+class Square(Unary, built_in=True):
     name, latex, precedence, least_kind = "square", "{#1}^2", 1, "i"
     kernel = np.square
 

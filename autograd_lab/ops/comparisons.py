@@ -12,54 +12,54 @@ from autograd_lab.core.tensor import Tensor
 from autograd_lab.ops.elementwise import Binary, Unary
 
 
-class Comparison(Binary):
+class Comparison(Binary, built_in=True):
     precedence, least_kind, differentiable = 4, "b", False
 
     def infer_dtype(self, a: Tensor, b: Tensor) -> DType:
         return BOOL
 
 
-class Less(Comparison):
+class Less(Comparison, built_in=True):
     name, latex = "less", "#1 < #2"
     kernel = np.less
 
 
-class LessEqual(Comparison):
+class LessEqual(Comparison, built_in=True):
     name, latex = "less_equal", r"#1 \le #2"
     kernel = np.less_equal
 
 
-class Greater(Comparison):
+class Greater(Comparison, built_in=True):
     name, latex = "greater", "#1 > #2"
     kernel = np.greater
 
 
-class GreaterEqual(Comparison):
+class GreaterEqual(Comparison, built_in=True):
     name, latex = "greater_equal", r"#1 \ge #2"
     kernel = np.greater_equal
 
 
-class Equal(Comparison):
+class Equal(Comparison, built_in=True):
     name, latex = "equal", "#1 = #2"
     kernel = np.equal
 
 
-class NotEqual(Comparison):
+class NotEqual(Comparison, built_in=True):
     name, latex = "not_equal", r"#1 \ne #2"
     kernel = np.not_equal
 
 
-class LogicalAnd(Comparison):
+class LogicalAnd(Comparison, built_in=True):
     name, latex = "logical_and", r"#1 \land #2"
     kernel = np.logical_and
 
 
-class LogicalOr(Comparison):
+class LogicalOr(Comparison, built_in=True):
     name, latex = "logical_or", r"#1 \lor #2"
     kernel = np.logical_or
 
 
-class LogicalNot(Unary):
+class LogicalNot(Unary, built_in=True):
     name, latex, precedence = "logical_not", r"\lnot #1", 2
     least_kind, differentiable = "b", False
     kernel = np.logical_not

@@ -17,7 +17,7 @@ from autograd_lab.ops.shapes import View
 
 
 @dataclass(eq=False, repr=False)
-class Switch(View):
+class Switch(View, built_in=True):
     """One output of a switch: the data itself, alive only if the predicate equals `side`."""
 
     side: bool = True
@@ -48,7 +48,7 @@ class Switch(View):
         return grad, None  # `move_to_branch` merges it with zeros for the other side
 
 
-class Merge(Op):
+class Merge(Op, built_in=True):
     name, latex = "merge", r"\operatorname{merge}(#*)"
     operands: tuple[str, ...] | None = None
     least_kind, tolerates_dead = "b", True
@@ -84,7 +84,7 @@ class Merge(Op):
         return 0
 
 
-class OrElse(Merge):
+class OrElse(Merge, built_in=True):
     """A value where it is alive, and a default where it is not."""
 
     name, latex, operands = "or_else", r"\operatorname{or\_else}(#1, #2)", ("value", "default")
@@ -100,7 +100,7 @@ class OrElse(Merge):
         return grad, None  # the default is never something that trains
 
 
-class Alive(Merge):
+class Alive(Merge, built_in=True):
     """A program's result that lies on a branch. If that is not taken, there is nothing to give."""
 
     name, latex = "alive", "#1"

@@ -44,7 +44,7 @@ def _padded(images: Tensor, widths: list[Pair], fill: float = 0) -> Tensor:
 
 
 @dataclass(eq=False, repr=False)
-class Conv2d(Composite):
+class Conv2d(Composite, built_in=True):
     stride: Any = 1
     padding: Any = 0
     dilation: Any = 1
@@ -96,7 +96,7 @@ class Conv2d(Composite):
 
 
 @dataclass(eq=False, repr=False)
-class Pool2d(Composite):
+class Pool2d(Composite, built_in=True):
     kernel_size: Any
     stride: Any = None
     padding: Any = 0
@@ -127,7 +127,7 @@ class Pool2d(Composite):
 
 
 @dataclass(eq=False, repr=False)
-class MaxPool2d(Pool2d):
+class MaxPool2d(Pool2d, built_in=True):
     dilation: Any = 1
     name, latex = "max_pool2d", r"\operatorname{maxpool}(#1)"
     samples = [*Pool2d.samples, Sample((2, 1, 4, 4), kernel_size=2, stride=1, dilation=2)]
@@ -139,7 +139,7 @@ class MaxPool2d(Pool2d):
 
 
 @dataclass(eq=False, repr=False)
-class AvgPool2d(Pool2d):
+class AvgPool2d(Pool2d, built_in=True):
     count_include_pad: bool = True
     divisor_override: int | None = None
     name, latex = "avg_pool2d", r"\operatorname{avgpool}(#1)"

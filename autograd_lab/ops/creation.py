@@ -9,7 +9,7 @@ import numpy as np
 
 from autograd_lab.core.arrays import INT64, Array, DType, as_dtype
 from autograd_lab.core.dims import Shape, as_shape, is_known
-from autograd_lab.core.op import Gradients, Op, public
+from autograd_lab.core.op import Composite, Gradients, Op, public
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import LabelError
@@ -18,7 +18,7 @@ from autograd_lab.ops.elementwise import Unary
 UINT64 = np.dtype(np.uint64)
 
 
-class Copy(Unary):
+class Copy(Unary, built_in=True):
     """The same numbers, laid out in memory in the order of the axes."""
 
     name, latex, least_kind, in_place = "copy", "#1", None, False
@@ -39,7 +39,7 @@ class Copy(Unary):
 
 
 @dataclass(eq=False, repr=False)
-class Cast(Copy):
+class Cast(Copy, built_in=True):
     dtype: Any
     name, latex = "astype", r"\operatorname{cast}(#1)"
     samples = [Sample((2, 3), dtype="float64"), Sample((2, 3), dtype="int64")]
@@ -51,7 +51,17 @@ class Cast(Copy):
         return as_dtype(self.dtype)
 
 
-class ZerosLike(Unary):
+class CastLike(Composite, built_in=True):
+    """x in the dtype of a weight. A graph then follows when `astype` changes that weight."""
+
+    name, latex, operands, least_kind = "cast_like", Cast.latex, ("x", "like"), None
+    samples = [Sample((2, 3), [1.0])]
+
+    def expand(self, x: Tensor, like: Tensor) -> Tensor:
+        return x if x.dtype == like.dtype else astype(x, like.dtype)
+
+
+class ZerosLike(Unary, built_in=True):
     name, latex, least_kind, blocks_gradient = "zeros_like", "0", None, True
     fill = 0
 
@@ -62,13 +72,13 @@ class ZerosLike(Unary):
         return 0
 
 
-class OnesLike(ZerosLike):
+class OnesLike(ZerosLike, built_in=True):
     name, latex = "ones_like", "1"
     fill = 1
 
 
 @dataclass(eq=False, repr=False)
-class Size(Op):
+class Size(Op, built_in=True):
     """An unknown size, used as a number."""
 
     size: Any
@@ -99,13 +109,13 @@ def checked_labels(labels: Array, count: int, what: str = "class label") -> Arra
         return whole
     position = np.flatnonzero((unsigned >= count) | (whole != labels))[0]
     raise LabelError(
-        f"the {what} {labels.flat[position]} (at position {position}) is not one of the "
-        f"whole numbers from 0 to {count - 1}"
+        f"the {what} {labels.flat[position]} is not one of the whole numbers from 0 to {count - 1}",
+        int(position),
     )
 
 
 @dataclass(eq=False, repr=False)
-class OneHot(Op):
+class OneHot(Op, built_in=True):
     num_classes: Any
     dtype: Any = "float32"
     name, latex, operands = "one_hot", r"\operatorname{onehot}(#1)", ("labels",)

@@ -14,13 +14,14 @@ from autograd_lab.core.arrays import Array, DType
 from autograd_lab.core.dims import Dim, Formula, Shape
 from autograd_lab.core.op import Gradients, Op, operand_names
 from autograd_lab.core.promotion import as_tensor, common_dtype
+from autograd_lab.core.randomness import rewinding_all
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, ShapeError
 
 TRIAL_SIZES = range(24, 2400, 24)  # stand in for unknown sizes. They divide by many numbers.
 
 
-class CustomOp(Op):
+class CustomOp(Op, built_in=True):
     least_kind, pure, runs_to_infer = None, False, True
 
     def __init__(
@@ -55,10 +56,15 @@ class CustomOp(Op):
     def run_backward(self, grad: Array, output: Array, *arrays: Array) -> list[Array | None]:
         result = self._backward(*(array.copy() for array in (grad, output, *arrays)))
         terms = list(result) if isinstance(result, (tuple, list)) else [result]
-        if result is None or len(terms) != len(arrays):
+        if result is None:
+            raise GraphError(
+                f"the backward of {self.name} returned None. Is a `return` missing? For a "
+                "gradient that is zero, return np.zeros_like of the input."
+            )
+        if len(terms) != len(arrays):
             raise GraphError(
                 f"the backward of {self.name} must return one gradient per input: it has "
-                f"{len(arrays)} input(s), but returned {0 if result is None else len(terms)}"
+                f"{len(arrays)} input(s), but returned {len(terms)}"
             )
         return [None if term is None else self.numbers(term, "backward") for term in terms]
 
@@ -112,7 +118,8 @@ class CustomOp(Op):
             for shape, like in zip(shapes, likes)
         ]
         try:
-            return self.run_forward(*stand_ins).shape
+            with rewinding_all():  # a trial is no use of the op
+                return self.run_forward(*stand_ins).shape
         except Exception as error:
             error.add_note(
                 f"{self.name} was run on stand-ins of shapes {list(shapes)}, to learn its output's "
@@ -145,7 +152,7 @@ def _rename(shape: Shape, sizes: Mapping[Any, Any]) -> Shape:
 
 
 @dataclass(eq=False, repr=False)
-class CustomGradient(Op):
+class CustomGradient(Op, built_in=True):
     """What a custom op's backward gives for one of its inputs."""
 
     of: CustomOp
@@ -184,8 +191,8 @@ def custom_op(
 ) -> CustomOp:
     """An op from two functions on arrays. It works eagerly and compiled, to first order.
 
-    `backward(grad, output, *inputs)` returns one gradient per input, or None for a zero one.
-    Given a placeholder, `forward` runs on stand-in numbers so that its output's shape is known.
+    `backward(grad, output, *inputs)` returns one gradient per input. Of several, a zero one may be
+    None. In a program, `forward` first runs on stand-in numbers, to show its output's shape.
 
     >>> cube = al.custom_op(lambda x: x**3, lambda grad, output, x: grad * 3 * x**2, "cube")
     >>> float(al.grad(cube)(2.0))

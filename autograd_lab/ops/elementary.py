@@ -14,7 +14,7 @@ from autograd_lab.ops.elementwise import Unary
 POSITIVE = [Sample(Positive((2, 3))), Sample(Positive(())), Sample((0, 3))]
 
 
-class Sqrt(Unary):
+class Sqrt(Unary, built_in=True):
     name, latex = "sqrt", r"\sqrt{#1}"
     kernel = np.sqrt
     samples = POSITIVE
@@ -23,7 +23,7 @@ class Sqrt(Unary):
         return grad / (2 * output)
 
 
-class Exp(Unary):
+class Exp(Unary, built_in=True):
     name, latex = "exp", r"\exp(#1)"
     kernel = np.exp
 
@@ -31,7 +31,7 @@ class Exp(Unary):
         return grad * output
 
 
-class Log(Unary):
+class Log(Unary, built_in=True):
     name, latex = "log", r"\ln(#1)"
     kernel = np.log
     samples = POSITIVE
@@ -40,7 +40,7 @@ class Log(Unary):
         return grad / x
 
 
-class Log1p(Unary):
+class Log1p(Unary, built_in=True):
     name, latex = "log1p", r"\ln(1 + #1)"
     kernel = np.log1p
     samples = POSITIVE
@@ -49,7 +49,7 @@ class Log1p(Unary):
         return grad / (1 + x)
 
 
-class Sin(Unary):
+class Sin(Unary, built_in=True):
     name, latex = "sin", r"\sin(#1)"
     kernel = np.sin
 
@@ -57,7 +57,7 @@ class Sin(Unary):
         return grad * cos(x)
 
 
-class Cos(Unary):
+class Cos(Unary, built_in=True):
     name, latex = "cos", r"\cos(#1)"
     kernel = np.cos
 

@@ -11,7 +11,7 @@ from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
 
 
-class Unary(Op):
+class Unary(Op, built_in=True):
     elementwise = in_place = True
     samples = [Sample((2, 3)), Sample(()), Sample((0, 3))]
 
@@ -19,7 +19,7 @@ class Unary(Op):
         return x.shape
 
 
-class Binary(Op):
+class Binary(Op, built_in=True):
     operands = ("a", "b")
     elementwise = in_place = True
     samples = [

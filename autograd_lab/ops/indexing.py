@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from autograd_lab.core.arrays import INT64, Array, DType
+from autograd_lab.core.context import context
 from autograd_lab.core.dims import Dim, Formula, Shape, broadcast, is_known
 from autograd_lab.core.leaves import Literal
 from autograd_lab.core.op import Gradients, Op
@@ -16,12 +17,13 @@ from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, OutOfRangeError, ShapeError
+from autograd_lab.ops.patches import Patches
 
 ARRAY = "array"  # marks the places in a key that the op's index operands fill, in order
 
 
 @dataclass(eq=False, repr=False)
-class Keyed(Op):
+class Keyed(Op, built_in=True):
     key: Any
     operands, least_kind = None, None
 
@@ -35,7 +37,7 @@ class Keyed(Op):
         return tuple(next(remaining) if isinstance(part, str) else part for part in self.key)
 
 
-class Index(Keyed):
+class Index(Keyed, built_in=True):
     name, latex = "index", r"{#1}[\cdot]"
     samples = [
         Sample((3, 4), key=(slice(None), slice(None, None, -2))),
@@ -89,7 +91,7 @@ class Index(Keyed):
             raise OutOfRangeError(str(error)) from None
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor, *indices: Tensor) -> Gradients:
-        return Scatter(self.key, x.shape)(grad, *indices), *[None] * len(indices)
+        return scatter(self.key, x.shape, grad, *indices), *[None] * len(indices)
 
     def flops(self, output: Tensor, *inputs: Tensor) -> int:
         return 0
@@ -112,7 +114,7 @@ def _slice_length(part: slice, size: Any) -> Any:
 
 
 @dataclass(eq=False, repr=False)
-class Scatter(Keyed):
+class Scatter(Keyed, built_in=True):
     """Zeros, with `values` added at the key. Repeated indices add up."""
 
     shape: Shape
@@ -128,15 +130,27 @@ class Scatter(Keyed):
 
     def kernel(self, values: Array, *indices: Array, out: Array) -> None:
         out.fill(0)
+        self.add_to(out, values, *indices)
+
+    def add_to(self, out: Array, values: Array, *indices: Array) -> None:
         if not indices:
-            out[self.key] = values
-            return
-        # np.add.at is many times faster on flat positions.
-        positions = np.arange(out.size).reshape(out.shape)[self.filled(indices)]
-        np.add.at(out.reshape(-1), positions.ravel(), values.ravel())
+            out[self.key] += values
+        elif out.size > 16 * values.size:
+            np.add.at(out, self.filled(indices), values)
+        else:  # np.add.at is many times faster on flat positions, but those take a whole pass
+            positions = np.arange(out.size).reshape(out.shape)[self.filled(indices)]
+            np.add.at(out.reshape(-1), positions.ravel(), values.ravel())
 
     def backward(self, grad: Tensor, output: Tensor, values: Tensor, *indices: Tensor) -> Gradients:
         return Index(self.key)(grad, *indices), *[None] * len(indices)
+
+
+def scatter(key: Any, shape: Shape, values: Tensor, *indices: Tensor) -> Tensor:
+    op = Scatter(key, shape)
+    if context.recording or any(x.array is None for x in (values, *indices)):
+        return op(values, *indices)
+    arrays = [x.value for x in (values, *indices)]
+    return Patches(shape, values.dtype, (lambda out: op.add_to(out, *arrays), None))
 
 
 COMPUTED_MASK = (
@@ -146,7 +160,7 @@ COMPUTED_MASK = (
 
 
 @dataclass(eq=False, repr=False)
-class TruePositions(Op):
+class TruePositions(Op, built_in=True):
     """Where a mask holds, along one of its axes. Only eager code can know how many there are."""
 
     axis: int = 0

@@ -19,7 +19,7 @@ from autograd_lab.ops.shapes import expand_dims, reshape
 
 
 @dataclass(eq=False, repr=False)
-class Concatenate(Op):
+class Concatenate(Op, built_in=True):
     axis: int = 0
     name, latex = "concatenate", r"\operatorname{concatenate}(#*)"
     operands, least_kind = None, "b"
@@ -50,7 +50,7 @@ class Concatenate(Op):
 
 
 @dataclass(eq=False, repr=False)
-class Stack(Composite):
+class Stack(Composite, built_in=True):
     axis: int = 0
     name, latex = "stack", r"\operatorname{stack}(#*)"
     operands, least_kind = None, "b"
@@ -63,7 +63,7 @@ class Stack(Composite):
 
 
 @dataclass(eq=False, repr=False)
-class Pad(Op):
+class Pad(Op, built_in=True):
     pad_width: Any
     constant_values: float = 0
     name, latex, least_kind = "pad", r"\operatorname{pad}(#1)", None

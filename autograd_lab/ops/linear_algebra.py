@@ -14,11 +14,11 @@ from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import ShapeError
 from autograd_lab.ops.creation import checked_labels, one_hot
-from autograd_lab.ops.indexing import ARRAY, Scatter
+from autograd_lab.ops.indexing import ARRAY, scatter
 from autograd_lab.ops.shapes import expand_dims, squeeze, swapaxes
 
 
-class MatMul(Op):
+class MatMul(Op, built_in=True):
     name, latex, precedence = "matmul", r"#1 \, #2", 2
     operands, least_kind = ("a", "b"), "i"
     kernel = np.matmul
@@ -77,7 +77,7 @@ def as_rows(x: Tensor) -> Tensor:
 
 
 @dataclass(eq=False, repr=False)
-class AddBias(Op):
+class AddBias(Op, built_in=True):
     axis: int = -1
     name, latex, precedence = "add_bias", "#1 + #2", 3
     operands, in_place = ("x", "bias"), True
@@ -104,7 +104,7 @@ class AddBias(Op):
         return grad, lambda: grad.sum(others, keepdims=bias.ndim > 1)
 
 
-class Linear(Composite):
+class Linear(Composite, built_in=True):
     name, latex, precedence = "linear", r"#1 \, {#2}^\top + #3", 3
     operands, optional = ("x", "weight", "bias"), (2,)
     samples = [Sample((2, 3), (4, 3), (4,)), Sample((2, 2, 3), (2, 3), None)]
@@ -123,7 +123,7 @@ class Linear(Composite):
         return product if bias is None else add_bias(product, bias)
 
 
-class Embedding(Op):
+class Embedding(Op, built_in=True):
     name, latex = "embedding", "{#2}[#1]"
     operands, uncast = ("tokens", "weight"), (0,)
     samples = [Sample([[0, 2], [2, 2]], (3, 2)), Sample([1, 1], (200, 1))]
@@ -147,7 +147,7 @@ class Embedding(Op):
         rows = weight.shape[0]
         if isinstance(rows, int) and rows <= self.SMALL_TABLE:
             return None, as_rows(one_hot(tokens, rows, grad.dtype)).T @ as_rows(grad)
-        return None, Scatter(ARRAY, weight.shape)(grad, tokens)
+        return None, scatter(ARRAY, weight.shape, grad, tokens)
 
     def flops(self, output: Tensor, tokens: Tensor, weight: Tensor) -> int:
         return 0

@@ -15,6 +15,7 @@ from autograd_lab.core.promotion import cast
 from autograd_lab.core.samples import Probabilities, Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, LabelError, ShapeError
+from autograd_lab.ops.arithmetic import MultiplyNoNan
 from autograd_lab.ops.creation import checked_labels
 from autograd_lab.ops.probabilities import LogSoftmax
 from autograd_lab.ops.reductions import shared_among
@@ -24,7 +25,7 @@ TOLERANCE = 1e-3  # on the sum of a row of probabilities
 
 
 @dataclass(eq=False, repr=False)
-class Loss(Op):
+class Loss(Op, built_in=True):
     reduction: str = "mean"
 
     def __post_init__(self) -> None:
@@ -37,7 +38,7 @@ class Loss(Op):
 
 
 @dataclass(eq=False, repr=False)
-class ClassLoss(Loss):
+class ClassLoss(Loss, built_in=True):
     """-Σ t ln p, for a target t that is given as class labels or as rows of probabilities."""
 
     axis: int = -1
@@ -97,7 +98,7 @@ def _not_probabilities(rows: Array, axis: int) -> str | None:
     return f"{rows.min():.4g} is negative" if (rows < 0).any() else None
 
 
-class CrossEntropy(ClassLoss):
+class CrossEntropy(ClassLoss, built_in=True):
     name, latex = "cross_entropy", r"\operatorname{CE}(#1, #2)"
     operands = ("probabilities", "target")
     samples = [
@@ -120,7 +121,7 @@ class CrossEntropy(ClassLoss):
         )
 
 
-class SoftmaxCrossEntropy(ClassLoss):
+class SoftmaxCrossEntropy(ClassLoss, built_in=True):
     name, latex = "softmax_cross_entropy", r"\operatorname{CE}(\operatorname{softmax}(#1), #2)"
     operands = ("logits", "target")
     samples = [
@@ -149,7 +150,7 @@ class SoftmaxCrossEntropy(ClassLoss):
         return int(5 * logits.size)
 
 
-class PairLoss(Composite, Loss):
+class PairLoss(Composite, Loss, built_in=True):
     """A loss that compares each element of a prediction with one of the target."""
 
     uncast = (1,)
@@ -167,7 +168,7 @@ class PairLoss(Composite, Loss):
         return losses
 
 
-class MseLoss(PairLoss):
+class MseLoss(PairLoss, built_in=True):
     name, latex, operands = "mse_loss", r"\operatorname{MSE}(#1, #2)", ("prediction", "target")
     samples = [Sample((2, 3), (2, 3)), Sample((2,), (2,), reduction="none")]
 
@@ -175,15 +176,16 @@ class MseLoss(PairLoss):
         return al.square(prediction - target)
 
 
-class UnitInterval(Op):
+class UnitInterval(Op, built_in=True):
     """A copy of binary targets, once it is certain that each lies between 0 and 1."""
 
     name, latex, least_kind = "binary_target", "#1", None
     samples = [Sample(Probabilities((2, 3)))]
 
     def kernel(self, target: Array, out: Array) -> None:
-        if target.size and not (
-            target.item(target.argmin()) >= 0 <= 1 - target.item(target.argmax())
+        if (
+            target.size
+            and not 0 <= target.item(target.argmin()) <= target.item(target.argmax()) <= 1
         ):
             label = target[~((target >= 0) & (target <= 1))].flat[0]
             raise LabelError(
@@ -195,7 +197,7 @@ class UnitInterval(Op):
         return grad
 
 
-class BinaryCrossEntropyWithLogits(PairLoss):
+class BinaryCrossEntropyWithLogits(PairLoss, built_in=True):
     name, latex = "binary_cross_entropy_with_logits", r"\operatorname{BCE}(\sigma(#1), #2)"
     operands = ("logits", "target")
     samples = [Sample((2, 3), Probabilities((2, 3))), Sample((2,), [1, 0], reduction="sum")]
@@ -204,7 +206,8 @@ class BinaryCrossEntropyWithLogits(PairLoss):
         t = UnitInterval()(target)
         # Both forms equal ln(1 + eᶻ) - tz. Flipping the positive z keeps tiny losses accurate.
         positive = cast(logits > 0, logits.dtype)
-        return al.softplus(logits * (1 - 2 * positive)) + logits * (positive - t)
+        linear = MultiplyNoNan()(logits, positive - t)
+        return al.softplus(logits * (1 - 2 * positive)) + linear
 
 
 TAKE_LOGITS = ("softmax_cross_entropy", "binary_cross_entropy_with_logits")

@@ -16,11 +16,12 @@ from autograd_lab.core.promotion import as_tensor, cast
 from autograd_lab.core.samples import Positive, Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import ShapeError
-from autograd_lab.ops.modes import FollowsMode, Track
+from autograd_lab.ops.modes import FollowsMode
+from autograd_lab.ops.state import Track
 
 
 @dataclass(eq=False, repr=False)
-class Standardize(Op):
+class Standardize(Op, built_in=True):
     """x̂ = centered · scale, where both are computed from x.
 
     Its rule is the whole derivative by x, simplified by hand, so the other two inputs get none.
@@ -49,7 +50,7 @@ def _standardize(x: Tensor, axes: tuple[int, ...], eps: float) -> tuple[Tensor, 
 
 
 @dataclass(eq=False, repr=False)
-class LayerNorm(Composite):
+class LayerNorm(Composite, built_in=True):
     normalized_shape: Any
     eps: float = 1e-5
     name, latex = "layer_norm", r"\operatorname{LN}(#1; #2, #3)"
@@ -68,7 +69,7 @@ class LayerNorm(Composite):
 
 
 @dataclass(eq=False, repr=False)
-class BatchNorm(FollowsMode):
+class BatchNorm(FollowsMode, built_in=True):
     training: bool | None = None
     momentum: float = 0.1
     eps: float = 1e-5
@@ -110,21 +111,19 @@ class BatchNorm(FollowsMode):
             result = al.where(training, result, (x - per_channel(running_mean)) * scale)
         result = result if weight is None else result * per_channel(weight)
         result = result if bias is None else result + per_channel(bias)
+        rates, pairs = [], []
         if running_mean is not None and running_var is not None and count not in (0, 1):
-            average = Track(1 - self.momentum, self.momentum)
             unbiased = variance.reshape(-1) * (count / (count - 1))
-            result = average(result, running_mean, mean.reshape(-1), training)
-            result = average(result, running_var, unbiased, training)
+            rates += [(1 - self.momentum, self.momentum)] * 2
+            pairs += [running_mean, mean.reshape(-1), running_var, unbiased]
         if batches_seen is not None:
-            result = Track(1, 1)(result, batches_seen, as_tensor(1), training)
-        return result
+            rates.append((1, 1))
+            pairs += [batches_seen, as_tensor(1)]
+        return Track(tuple(rates))(result, training, *pairs) if rates else result
 
     def trains_now(self, x: Tensor) -> bool:
-        if self.training is not None:
-            return self.training
-        if context.training is not None:
-            return context.training
-        return self._eagerly and x.array is not None
+        is_settled = self._flag.pinned or context.training is not None or x.array is not None
+        return is_settled and self._flag.in_effect()
 
 
 @public(LayerNorm)
@@ -153,8 +152,8 @@ def batch_norm(
     """(x - mean) / √(variance + eps) · weight + bias, for each channel (axis 1).
 
     Training uses the batch's statistics, and moves running ones that are `al.tensor` leaves
-    towards them. Evaluation uses the running ones. With training=None it follows a program's
-    call, and trains when run eagerly.
+    towards them. Evaluation uses the running ones. With training=None it follows the module
+    that calls it. Outside any module it follows a program's call, and trains when run eagerly.
 
     >>> al.batch_norm([[1.0], [5.0]]).value.round(3)
     array([[-1.],

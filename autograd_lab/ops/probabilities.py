@@ -18,7 +18,7 @@ from autograd_lab.ops.reductions import Reduction
 
 
 @dataclass(eq=False, repr=False)
-class Softmax(Op):
+class Softmax(Op, built_in=True):
     axis: Any = -1
     name, latex, in_place = "softmax", r"\operatorname{softmax}(#1)", True
     samples = [Sample((2, 3)), Sample((3, 2), axis=0), Sample((2, 3, 2), axis=(1, -1))]
@@ -29,7 +29,7 @@ class Softmax(Op):
         return x.shape
 
     def kernel(self, x: Array, out: Array) -> None:
-        np.exp(np.subtract(x, _largest(x, self.axis), out=out), out=out)
+        np.exp(_shifted(x, self.axis, out), out=out)
         np.divide(out, _sum(out, self.axis), out=out)
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
@@ -39,11 +39,11 @@ class Softmax(Op):
         return int(5 * x.size)
 
 
-class LogSoftmax(Softmax):
+class LogSoftmax(Softmax, built_in=True):
     name, latex = "log_softmax", r"\operatorname{log\_softmax}(#1)"
 
     def kernel(self, x: Array, out: Array) -> None:
-        np.subtract(x, _largest(x, self.axis), out=out)
+        _shifted(x, self.axis, out)
         # The largest score adds exactly 1 to the sum. Kept apart, it cannot swallow the others.
         powers = np.exp(out)
         ones = np.floor(powers)
@@ -55,7 +55,7 @@ class LogSoftmax(Softmax):
         return grad - al.exp(output) * _total(grad, self.axis)
 
 
-class LogSumExp(Reduction):
+class LogSumExp(Reduction, built_in=True):
     name, latex = "logsumexp", r"\operatorname{logsumexp}(#1)"
 
     def kernel(self, x: Array, out: Array) -> None:
@@ -69,6 +69,19 @@ class LogSumExp(Reduction):
 
 def _largest(x: Array, axis: Any) -> Any:
     return extreme(np.maximum, x, axis) if x.size else _sum(x, axis)  # of nothing, any will do
+
+
+def _shifted(x: Array, axis: Any, out: Array) -> Array:
+    """The scores less the largest. A lone +∞ gives 0, its limit. Of several, there is none."""
+    largest = _largest(x, axis)
+    lone = None
+    if largest.size and not largest.item(largest.argmax()) < np.inf:
+        infinite = x == np.inf
+        lone = infinite & (infinite.sum(axis, keepdims=True) == 1)
+    np.subtract(x, largest, out=out)
+    if lone is not None:
+        np.copyto(out, 0, where=lone)
+    return out
 
 
 def _sum(x: Array, axis: Any) -> Any:

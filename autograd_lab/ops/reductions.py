@@ -25,7 +25,7 @@ def shared_among(x: Tensor, count: Any) -> Tensor:
 
 
 @dataclass(eq=False, repr=False)
-class Reduction(Op):
+class Reduction(Op, built_in=True):
     axis: Any = None
     keepdims: Any = False
     samples = [
@@ -59,7 +59,7 @@ class Reduction(Op):
         return result if is_ready else result.reshape(kept(x.shape, self.axes(x)))
 
 
-class Sum(Reduction):
+class Sum(Reduction, built_in=True):
     name, latex, least_kind = "sum", r"\operatorname{sum}(#1)", "i"
     samples = [*Reduction.samples, Sample(()), Sample((0, 3), axis=0)]
 
@@ -73,7 +73,7 @@ class Sum(Reduction):
         return al.broadcast_to(self.with_axes(grad, x), x.shape)
 
 
-class Mean(Reduction):
+class Mean(Reduction, built_in=True):
     name, latex = "mean", r"\operatorname{mean}(#1)"
     samples = [*Reduction.samples, Sample(())]
 
@@ -85,7 +85,7 @@ class Mean(Reduction):
         return al.broadcast_to(shared_among(self.with_axes(grad, x), self.count(x)), x.shape)
 
 
-class Extreme(Reduction):
+class Extreme(Reduction, built_in=True):
     least_kind = "b"
 
     def infer_shape(self, x: Tensor) -> Shape:
@@ -99,21 +99,21 @@ class Extreme(Reduction):
         return mask(self.with_axes(grad, x) / ties, winners)
 
 
-class Max(Extreme):
+class Max(Extreme, built_in=True):
     name, latex = "max", r"\max(#1)"
 
     def kernel(self, x: Array, out: Array) -> None:
         out[...] = extreme(np.maximum, x, self.axis).reshape(out.shape)
 
 
-class Min(Extreme):
+class Min(Extreme, built_in=True):
     name, latex = "min", r"\min(#1)"
 
     def kernel(self, x: Array, out: Array) -> None:
         out[...] = extreme(np.minimum, x, self.axis).reshape(out.shape)
 
 
-class ArgMax(Extreme):
+class ArgMax(Extreme, built_in=True):
     name, latex, differentiable = "argmax", r"\operatorname{argmax}(#1)", False
     samples = [Sample((2, 3)), Sample((2, 3), axis=-1), Sample((2, 3), axis=0, keepdims=True)]
 
@@ -128,7 +128,7 @@ class ArgMax(Extreme):
 
 
 @dataclass(eq=False, repr=False)
-class Var(Composite, Reduction):
+class Var(Composite, Reduction, built_in=True):
     ddof: int = 0
     name, latex = "var", r"\operatorname{var}(#1)"
     samples = [*Reduction.samples, Sample((4, 2), axis=0, ddof=1)]
@@ -143,7 +143,7 @@ class Var(Composite, Reduction):
         return shared_among(sum(squares, self.axis, keepdims=self.keepdims), freedom)
 
 
-class Std(Var):
+class Std(Var, built_in=True):
     name, latex = "std", r"\operatorname{std}(#1)"
 
     def expand(self, x: Tensor) -> Tensor:
@@ -152,7 +152,7 @@ class Std(Var):
 
 
 @dataclass(eq=False, repr=False)
-class SumTo(Composite):
+class SumTo(Composite, built_in=True):
     """Undoes broadcasting, by summing over every axis that it would add or stretch."""
 
     shape: Shape

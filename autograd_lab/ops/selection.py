@@ -15,7 +15,7 @@ from autograd_lab.core.tensor import Tensor
 from autograd_lab.ops.elementwise import Binary, Unary
 
 
-class Mask(Op):
+class Mask(Op, built_in=True):
     """x where `keep` holds, and zero elsewhere, even where x is NaN or infinite."""
 
     name, latex, precedence = "mask", r"#1 \odot [#2]", 2
@@ -36,7 +36,7 @@ def mask(x: Tensor, keep: Tensor) -> Tensor:
     return Mask()(x, cast(keep, BOOL))
 
 
-class Where(Op):
+class Where(Op, built_in=True):
     name, latex = "where", r"\operatorname{where}(#1, #2, #3)"
     operands, uncast, least_kind = ("condition", "a", "b"), (0,), "b"
     elementwise = in_place = True
@@ -58,7 +58,7 @@ def _share(grad: Tensor, loses: Tensor, ties: Tensor) -> Tensor:
     return mask(where(ties, grad / 2, grad), ~loses)
 
 
-class Maximum(Binary):
+class Maximum(Binary, built_in=True):
     name, latex, least_kind = "maximum", r"\max(#1, #2)", "b"
     kernel = np.maximum
 
@@ -66,7 +66,7 @@ class Maximum(Binary):
         return lambda: _share(grad, a < b, a == b), lambda: _share(grad, b < a, a == b)
 
 
-class Minimum(Binary):
+class Minimum(Binary, built_in=True):
     name, latex, least_kind = "minimum", r"\min(#1, #2)", "b"
     kernel = np.minimum
 
@@ -74,7 +74,7 @@ class Minimum(Binary):
         return lambda: _share(grad, a > b, a == b), lambda: _share(grad, b > a, a == b)
 
 
-class Clip(Op):
+class Clip(Op, built_in=True):
     name, latex, least_kind = "clip", r"\operatorname{clip}(#1, #2, #3)", "i"
     operands = ("x", "a_min", "a_max")
     elementwise = in_place = True
@@ -96,12 +96,12 @@ class Clip(Op):
         )
 
 
-class Sign(Unary):
+class Sign(Unary, built_in=True):
     name, latex, blocks_gradient = "sign", r"\operatorname{sign}(#1)", True
     kernel = np.sign
 
 
-class Abs(Unary):
+class Abs(Unary, built_in=True):
     name, latex, least_kind = "abs", r"\lvert #1 \rvert", "i"
     kernel = np.absolute
 

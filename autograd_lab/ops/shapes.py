@@ -25,13 +25,13 @@ from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import ShapeError
 
 
-class View(Op):
+class View(Op, built_in=True):
     """An op that moves no data."""
 
     is_view, least_kind = True, None
 
 
-class Identity(View):
+class Identity(View, built_in=True):
     name, latex = "identity", "#1"
     samples = [Sample((2, 3))]
 
@@ -42,12 +42,12 @@ class Identity(View):
         return grad
 
 
-class StopGradient(Identity):
+class StopGradient(Identity, built_in=True):
     name, latex, blocks_gradient = "stop_gradient", r"\operatorname{stop}(#1)", True
 
 
 @dataclass(eq=False, repr=False)
-class ToShape(View):
+class ToShape(View, built_in=True):
     shape: Any
 
     def __post_init__(self) -> None:
@@ -58,7 +58,7 @@ class ToShape(View):
         return is_known(self.shape)
 
 
-class Reshape(ToShape):
+class Reshape(ToShape, built_in=True):
     name, latex = "reshape", r"\operatorname{reshape}(#1)"
     samples = [Sample((2, 3), shape=(-1, 1, 3)), Sample((2, 3), shape=-1), Sample((), shape=(1,))]
 
@@ -82,7 +82,7 @@ class Reshape(ToShape):
         return reshape(grad, x.shape)
 
 
-class BroadcastTo(ToShape):
+class BroadcastTo(ToShape, built_in=True):
     name, latex = "broadcast_to", r"\operatorname{broadcast}(#1)"
     samples = [Sample((3, 1), shape=(2, 3, 2)), Sample((), shape=(2,))]
 
@@ -100,7 +100,7 @@ class BroadcastTo(ToShape):
 
 
 @dataclass(eq=False, repr=False)
-class Transpose(View):
+class Transpose(View, built_in=True):
     axes: Any = None
     name, latex, precedence = "transpose", r"{#1}^\top", 1
     samples = [Sample((2, 3)), Sample((2, 3, 4), axes=(1, -1, 0)), Sample(())]
@@ -126,7 +126,7 @@ def inverse(order: tuple[int, ...]) -> tuple[int, ...]:
 
 
 @dataclass(eq=False, repr=False)
-class SwapAxes(Composite):
+class SwapAxes(Composite, built_in=True):
     axis1: int
     axis2: int
     name, latex, least_kind = "swapaxes", r"\operatorname{swapaxes}(#1)", None
@@ -140,7 +140,7 @@ class SwapAxes(Composite):
 
 
 @dataclass(eq=False, repr=False)
-class Squeeze(Composite):
+class Squeeze(Composite, built_in=True):
     axis: Any = None
     name, latex, least_kind = "squeeze", r"\operatorname{squeeze}(#1)", None
     samples = [Sample((2, 1, 3, 1)), Sample((2, 1, 3, 1), axis=-1)]
@@ -156,7 +156,7 @@ class Squeeze(Composite):
 
 
 @dataclass(eq=False, repr=False)
-class ExpandDims(Composite):
+class ExpandDims(Composite, built_in=True):
     axis: Any
     name, latex, least_kind = "expand_dims", r"\operatorname{expand\_dims}(#1)", None
     samples = [Sample((2, 3), axis=-1), Sample((2,), axis=(1, 2))]

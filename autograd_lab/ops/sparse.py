@@ -28,7 +28,7 @@ EXAMPLE = Pattern((2, 3), [0, 2, 4])
 
 
 @dataclass(eq=False, repr=False)
-class Patterned(Op):
+class Patterned(Op, built_in=True):
     pattern: Pattern
 
     def __post_init__(self) -> None:
@@ -40,7 +40,7 @@ class Patterned(Op):
 
 
 @dataclass(eq=False, repr=False)
-class CsrMatMul(Patterned):
+class CsrMatMul(Patterned, built_in=True):
     """W·columns, or Wᵀ·columns, touching only the stored weights."""
 
     transposed: bool = False
@@ -69,7 +69,7 @@ class CsrMatMul(Patterned):
         return int(2 * values.size * columns.shape[1])
 
 
-class StoredProducts(Patterned):
+class StoredProducts(Patterned, built_in=True):
     """The entries of A·Bᵀ at the places where weights are stored."""
 
     name, latex = "stored_products", r"\operatorname{stored}(#1 \, {#2}^\top)"
@@ -99,7 +99,7 @@ class StoredProducts(Patterned):
         return int(2 * output.size * a.shape[1])
 
 
-class Densify(Patterned):
+class Densify(Patterned, built_in=True):
     """The whole weight matrix. A program packs it once, and again only when the values change."""
 
     name, latex, operands = "densify", r"\operatorname{dense}(#1)", ("values",)
@@ -121,7 +121,7 @@ class Densify(Patterned):
 
 
 @dataclass(eq=False, repr=False)
-class SparseLinear(Composite):
+class SparseLinear(Composite, built_in=True):
     pattern: Pattern
     output_min: float = -math.inf
     output_max: float = math.inf

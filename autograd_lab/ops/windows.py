@@ -25,7 +25,7 @@ Pair = tuple[int, int]
 
 
 @dataclass(eq=False, repr=False)
-class Sliding(Op):
+class Sliding(Op, built_in=True):
     size: Pair
     stride: Pair
     dilation: Pair
@@ -46,7 +46,7 @@ class Sliding(Op):
         return np.lib.stride_tricks.as_strided(x, shape, (channel, *within, *between, sample))
 
 
-class Windows(Sliding):
+class Windows(Sliding, built_in=True):
     """Every window, as a view of shape (channels, its height, its width, down, across, batch)."""
 
     name, latex, is_view = "windows", r"\operatorname{windows}(#1)", True
@@ -70,7 +70,7 @@ def _places(windows: Array) -> Iterator[Any]:
 
 
 @dataclass(eq=False, repr=False)
-class Fold(Sliding):
+class Fold(Sliding, built_in=True):
     """Lays windows back on their image, adding where they overlap."""
 
     image: Shape
@@ -101,7 +101,7 @@ class Fold(Sliding):
         return Windows(self.size, self.stride, self.dilation)(grad)
 
 
-class WindowMax(Op):
+class WindowMax(Op, built_in=True):
     """The largest element of each window. As in PyTorch, the first of several gets the gradient."""
 
     name, latex = "window_max", r"\max(#1)"
@@ -120,7 +120,7 @@ class WindowMax(Op):
         return mask(grad[:, None, None], FirstMatch()(windows, output))
 
 
-class FirstMatch(Op):
+class FirstMatch(Op, built_in=True):
     """Marks, in each window, the first element that equals that window's result."""
 
     name, latex = "first_match", r"#1 = #2"

@@ -10,7 +10,7 @@ import numpy as np
 
 from autograd_lab.core.arrays import Array, all_finite, read_only
 from autograd_lab.core.context import QUIET, no_grad
-from autograd_lab.core.leaves import Literal, Variable
+from autograd_lab.core.leaves import Literal, Variable, replace_all
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, NumericalError
 
@@ -55,8 +55,7 @@ def take_step(optimizer: Optimizer) -> None:
                 raise _not_finite(next(p for p, x in zip(group, parts) if not np.isfinite(x).all()))
         age = np.array(count)
         pending += [(states[p]["step"], age) for p in group]
-    for variable, array in pending:
-        variable.replace(array)
+    replace_all(pending)
 
 
 def _gradient(group: Sequence[Variable]) -> Tensor:

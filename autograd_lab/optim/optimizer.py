@@ -35,11 +35,14 @@ class Optimizer(Showable):
 
     slots: tuple[str, ...] = ()  # each starts as zeros in the shape of its weight
     elementwise = False  # True lets several weights be updated as one flat array
+    passes_on_nan = False  # True if a gradient that is not finite always spoils the new weight
+    reports_changes = True  # to `changes`, so that a program need not poll its settings
     update: Callable[..., tuple[Tensor, State]]  # update(weight, grad, state, **coefficients)
 
     def __init_subclass__(cls) -> None:
         # Never inherited: any method of a subclass might use a layer's shape or norm.
         cls.elementwise = vars(cls).get("elementwise", False)
+        cls.passes_on_nan = vars(cls).get("passes_on_nan", False)
 
     def __init__(
         self, parameters: Iterable[Tensor], lr: LearningRate, max_grad_norm: float | None = None
@@ -62,6 +65,7 @@ class Optimizer(Showable):
         self._parameters: list[Variable] = list(dict.fromkeys(given))  # type: ignore[arg-type]
         self._state: dict[Variable, dict[str, Variable]] = {}
         self._steps = al.tensor(0)
+        self._own_state: set[str] = set()  # attributes that its own steps have been seen to change
         self.lr = lr
         self.max_grad_norm = max_grad_norm
 
@@ -113,7 +117,7 @@ class Optimizer(Showable):
         """`update`, with results that fit, and a new weight that is finite only if `grad` is."""
         new, slots = self.update(weight, grad, dict(state), **coefficients)
         new = _fitted(weight, new)
-        if self.update.__module__ != "autograd_lab.optim.rules":
+        if not self.passes_on_nan:
             new = new + 0 * grad  # a rule that only compares would hide a NaN
         return new, {slot: _fitted(old, slots.get(slot)) for slot, old in state.items()}
 
@@ -138,9 +142,10 @@ class Optimizer(Showable):
     def __setattr__(self, name: str, value: Any) -> None:
         if name in NON_NEGATIVE and not (name == "lr" and callable(value)):
             value = None if name == "max_grad_norm" and value is None else _checked(name, value)
+        times = vars(self).get("_times_set", {})
+        super().__setattr__("_times_set", times | {name: times.get(name, 0) + 1})
         super().__setattr__(name, value)
-        if name != "lr":  # programs read `lr` at every step, and build the rest in
-            changes.note()
+        changes.note_setting()
 
     def __repr__(self) -> str:
         shown = {k: "a schedule" if callable(v) else v for k, v in self.settings.items() if v}

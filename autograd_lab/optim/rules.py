@@ -20,7 +20,7 @@ class SGD(Optimizer):
     1.5
     """
 
-    elementwise = True
+    elementwise = passes_on_nan = True
 
     def __init__(
         self,
@@ -59,7 +59,7 @@ class RMSprop(Optimizer):
     RMSprop(lr=0.01, alpha=0.99, eps=1e-08)
     """
 
-    elementwise = True
+    elementwise = passes_on_nan = True
 
     def __init__(
         self,
@@ -109,7 +109,8 @@ class Adam(Optimizer):
     Adam(lr=0.01, betas=(0.9, 0.999), eps=1e-08)
     """
 
-    slots, elementwise = ("gradient_sum", "square_sum"), True
+    slots = ("gradient_sum", "square_sum")
+    elementwise = passes_on_nan = True
 
     def __init__(
         self,
@@ -154,7 +155,7 @@ class AdamW(Adam):
     0.01
     """
 
-    elementwise = True
+    elementwise = passes_on_nan = True
 
     def __init__(
         self,

@@ -269,7 +269,8 @@ def growth(work, rounds):
     return sizes[1] - sizes[0]
 
 
-def test_memory_stays_flat_over_hundreds_of_batch_sizes():
+def test_memory_stays_flat_over_hundreds_of_batch_sizes(monkeypatch):
+    monkeypatch.setattr(cache, "MAX_RUNNERS", 64)
     w = al.parameter(np.ones(4, np.float32))
     program = al.Graph((al.input("x", (None, 4)) * w).sum()).compile()
 

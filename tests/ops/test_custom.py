@@ -45,7 +45,7 @@ def test_it_cannot_harm_the_arrays_that_it_is_given(mode):
     ("backward", "message"),
     [
         (lambda g, y, a, b: g, "mine must return one gradient per input: it has 2 .* returned 1"),
-        (lambda g, y, a, b: None, "returned 0"),
+        (lambda g, y, a, b: None, "returned None. Is a `return` missing"),
         (lambda g, y, a, b: (g, g), r"mine returned shape \(2, 3\) for input 1.*sum the gradient"),
     ],
 )

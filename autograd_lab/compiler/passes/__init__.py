@@ -5,16 +5,21 @@ from autograd_lab.compiler.passes.algebra import simplify
 from autograd_lab.compiler.passes.fusion import fuse_softmax_and_cross_entropy, pool_before_relu
 from autograd_lab.compiler.passes.kernels import choose_kernels, spell_out
 from autograd_lab.compiler.passes.layout import keep_layouts, make_copies_explicit
-from autograd_lab.compiler.passes.modes import fold_mode, store_running_statistics
+from autograd_lab.compiler.passes.modes import fold_mode, read_assigned_values, store_state
+from autograd_lab.compiler.passes.scatters import gather_scatters
+from autograd_lab.compiler.passes.sealing import seal_outside_ops
 from autograd_lab.compiler.passes.sharing import fold_constants, merge_common_subexpressions
 
 __all__ = [
     "fold_mode",
     "fuse_softmax_and_cross_entropy",
+    "gather_scatters",
     "make_copies_explicit",
     "optimize",
     "pool_before_relu",
-    "store_running_statistics",
+    "read_assigned_values",
+    "seal_outside_ops",
+    "store_state",
 ]
 
 

@@ -1,39 +1,35 @@
-"""Passes that settle training against evaluation. Plain schedules need them too."""
+"""Passes that settle the mode and the model's state. Plain schedules need them too."""
 
 from __future__ import annotations
 
+import operator
+from collections import defaultdict
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from autograd_lab.compiler.computation import Computation, Stored, Uses, rewrite
+from autograd_lab.compiler.computation import Computation, Stored, Uses, rewrite, with_inputs
 from autograd_lab.core.context import Setting, Site
 from autograd_lab.core.leaves import Literal
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.ops.arithmetic import Multiply
-from autograd_lab.ops.control import OrElse, route
-from autograd_lab.ops.modes import DropoutMask, Mode, Track
+from autograd_lab.ops.control import OrElse, Switch, route
+from autograd_lab.ops.modes import Mode
 from autograd_lab.ops.selection import Where
+from autograd_lab.ops.state import Track, Write
 
 
 def fold_mode(computation: Computation, training: bool) -> Computation:
     if not any(isinstance(node.op, Mode) for node in computation.order):
         return computation
     on, off = Literal(np.array(True)), Literal(np.array(False))
-    draws: dict[Any, Tensor] = {}
 
     def rule(node: Tensor, uses: Uses) -> Tensor | None:
         match node.op, node.inputs:
-            case Mode(eagerly=eagerly, pinned=pinned), _:
-                return on if (eagerly if pinned else training) else off
+            case Mode() as mode, _:
+                return on if mode.training else off
             case Where(), (flag, a, b):
-                return a if flag is on else b if flag is off else None
-            case Multiply(), (x, Tensor(op=DropoutMask(), inputs=(like, flag))):
-                return x if like is x and flag is off else None
-            case DropoutMask(draw=draw), (like, _):
-                return draws.setdefault((draw, like), node)
-            case Track(), (result, _, _, flag) if flag is off:
+                return a if _unswitched(flag) is on else b if _unswitched(flag) is off else None
+            case Track(), (result, flag, *_) if _unswitched(flag) is off:
                 return result
         return None
 
@@ -41,21 +37,58 @@ def fold_mode(computation: Computation, training: bool) -> Computation:
     return rewrite(computation, rule, "fold the mode", reason)
 
 
-def store_running_statistics(computation: Computation) -> Computation:
-    tracks = [node for node in computation.order if isinstance(node.op, Track)]
-    if not tracks:
+def _unswitched(x: Tensor) -> Tensor:
+    while isinstance(x.op, Switch):
+        x = x.inputs[0]
+    return x
+
+
+def _after(write: Tensor, position: int, old: Tensor) -> Tensor:
+    """A variable's value after a step that writes to it, if that step's branch is taken."""
+    assert isinstance(write.op, Write)
+    new = route(write.op.updated(position, route(old, write.guard), write.inputs), write.guard)
+    return OrElse()(new, old) if new.guard else new
+
+
+def read_assigned_values(computation: Computation) -> Computation:
+    if not any(isinstance(node.op, Write) for node in computation.order):
+        return computation
+    writes: dict[Tensor, list[tuple[Tensor, int]]] = defaultdict(list)  # not yet in `latest`
+    latest: dict[Tensor, Tensor] = {}
+
+    def present(x: Tensor) -> Tensor:
+        for write, position in writes.pop(x, ()):
+            latest[x] = _after(write, position, latest.get(x, x))
+        return latest.get(x, x)
+
+    def rule(node: Tensor, uses: Uses) -> Tensor | None:
+        targets = dict(node.op.targets(node.inputs)) if isinstance(node.op, Write) else {}
+        inputs = tuple(x if i in targets else present(x) for i, x in enumerate(node.inputs))
+        if any(map(operator.is_not, inputs, node.inputs)):
+            node = with_inputs(node, inputs)
+        for position, target in targets.items():
+            writes[target].append((node, position))
+        return node
+
+    reason = "A step that comes after an assignment sees the new value, as it does in eager code."
+    result = rewrite(computation, rule, "read assigned values", reason)
+    return result if latest else computation
+
+
+def store_state(computation: Computation, commit: bool) -> Computation:
+    writes = [node for node in computation.order if isinstance(node.op, Write)]
+    if not writes:
         return computation
     updates = dict(computation.updates)
     with Setting(site=Site(phase="update")):
-        for node in tracks:
-            _, running, observed, _ = node.inputs
-            if isinstance(running, Stored) and isinstance(node.op, Track):
-                old = updates.get(running, running)  # a layer that is used twice moves twice
-                new = node.op.updated(route(old, node.guard), observed)
-                updates[running] = OrElse()(new, old) if new.guard else new
+        for node in writes if commit else ():
+            assert isinstance(node.op, Write)
+            for position, target in node.op.targets(node.inputs):
+                if isinstance(target, Stored):  # a layer that is used twice moves twice
+                    updates[target] = _after(node, position, updates.get(target, target))
 
     def rule(node: Tensor, uses: Uses) -> Tensor | None:
-        return node.inputs[0] if isinstance(node.op, Track) else None
+        return node.inputs[0] if isinstance(node.op, Write) else None
 
-    reason = "Running statistics change with the weights, once the whole step has succeeded."
+    reason = "Running statistics and other state change once the whole call has succeeded."
     return rewrite(replace(computation, updates=updates), rule, "store running statistics", reason)

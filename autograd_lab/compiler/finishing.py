@@ -1,0 +1,69 @@
+"""The part of a call that is left to Python once its schedule has run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from autograd_lab.compiler.plan import Plan
+from autograd_lab.compiler.runner import Runner
+from autograd_lab.compiler.snapshot import Snapshot, variables_changed_by
+from autograd_lab.core.arrays import Array
+from autograd_lab.core.context import Setting
+from autograd_lab.core.interrupts import in_full
+from autograd_lab.core.leaves import Variable
+from autograd_lab.tracing.places import Place, attribute, entry, undo
+
+if TYPE_CHECKING:
+    from autograd_lab.optim import Optimizer
+
+
+def run_and_finish(
+    runner: Runner, plan: Plan, run: Callable[[], Sequence[Array]]
+) -> Sequence[Array]:
+    """Hand out the gradients, and give the model what it stores. All of it happens, or none."""
+    keys = runner.schedule.computation.results
+    optimizer = runner.optimizer if runner.leaves_update else None
+    variables, places = list(runner.store.variables), _gradient_places(keys)
+    if optimizer is not None:
+        variables += variables_changed_by(optimizer)
+        places += attributes_of(optimizer)
+    before = Snapshot(variables, places + (plan.carrying.written_places() if plan.carrying else []))
+    try:
+        results = dict(zip(keys, arrays := run()))
+        gradients = {key: array for key, array in results.items() if isinstance(key, Variable)}
+        if optimizer is not None:
+            _step_eagerly(optimizer, gradients)
+        else:
+            for weight, gradient in gradients.items():
+                weight.grad = gradient if weight.grad is None else weight.grad + gradient
+        if plan.carrying:
+            plan.carrying.store(
+                [a for k, a in results.items() if type(k) is tuple and k[0] == "stored"]
+            )
+        return arrays
+    except BaseException:
+        before.restore()
+        raise
+
+
+def _gradient_places(weights: Any) -> list[Place]:
+    variables = (weight for weight in weights if isinstance(weight, Variable))
+    return [attribute(v, key, "") for v in variables for key in ("_grad", "_grad_is_shared")]
+
+
+def attributes_of(optimizer: Optimizer) -> list[Place]:
+    return [entry(vars(optimizer), name, "self.") for name in vars(optimizer)]
+
+
+def _step_eagerly(optimizer: Optimizer, gradients: dict[Variable, Array]) -> None:
+    """An update that differs from step to step runs as it would in eager code."""
+    own, settings = _gradient_places(optimizer.parameters), attributes_of(optimizer)
+    try:
+        for weight in optimizer.parameters:
+            weight.grad = gradients.get(weight)
+        with Setting(recording=True):
+            optimizer.step()
+        optimizer._own_state.update(place.key[1] for place in settings if place.has_changed())  # type: ignore[index]
+    finally:
+        in_full(lambda: undo(own))

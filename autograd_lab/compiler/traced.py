@@ -1,0 +1,230 @@
+"""`al.compile`: a program that records its own graphs, from a model and the data that it is fed."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from autograd_lab.compiler.cache import MAX_RUNNERS, any_key
+from autograd_lab.compiler.feeds import BATCH, Fed, FunctionFeeds
+from autograd_lab.compiler.lowering import STEPS
+from autograd_lab.compiler.plan import Plan, overrides_eval
+from autograd_lab.compiler.program import DEFAULT_SIZE, Program
+from autograd_lab.compiler.store import LOCK
+from autograd_lab.compiler.versions import Version, graph_of
+from autograd_lab.core.arrays import Array
+from autograd_lab.core.dims import substitute
+from autograd_lab.core.leaves import Placeholder
+from autograd_lab.core.tensor import Tensor
+from autograd_lab.errors import GraphError, ShapeError
+from autograd_lab.graph.graph import Graph
+from autograd_lab.nn.module import Module
+from autograd_lab.optim import Optimizer
+from autograd_lab.tracing.by_hand import HandRecording
+from autograd_lab.tracing.carrying import CarryingRecording
+from autograd_lab.tracing.tracer import Call
+
+Function = Callable[..., Any]
+VERSIONS_KEPT = 8  # for one kind of call and one set of shapes
+SURROUNDINGS = {"recording": True, "branches": (), "modules": (), "transforming": False}
+
+
+def compile(
+    model: Function,
+    loss: Function | None = None,
+    optimizer: Optimizer | None = None,
+    *,
+    optimize: bool = True,
+    backend: str = "numpy",
+) -> Program:
+    """A program for a module, or for any function of tensors. It gives what eager code gives.
+
+    The model's required parameters are the inputs. `loss(output, ...)` gets its result, and the
+    loss's further required parameters are the targets. With no `loss`, a scalar result is the
+    loss, as is the entry "loss" of a dict. Shapes and dtypes come from the data.
+
+    >>> w = al.parameter(0.0)
+    >>> program = al.compile(lambda x: w * x, al.mse_loss, optim.SGD([w], lr=0.5))
+    >>> program.feeds, program.step([1.0], [3.0]), program.predict([2.0])
+    (['x', 'target'], 9.0, array([6.]))
+    """
+    if backend != "numpy":
+        raise GraphError(f'the only back end is "numpy", and there is no {backend!r}')
+    return TracedProgram(model, loss, optimizer, optimize)
+
+
+def _required(function: Any, role: str) -> list[inspect.Parameter]:
+    if isinstance(function, type) or not callable(function):
+        hint = ""
+        if isinstance(function, (Optimizer, Graph)):
+            hint = (
+                " The order is al.compile(model, loss, optimizer), and a graph has its own compile."
+            )
+        what = f"the class {function.__name__}" if isinstance(function, type) else repr(function)
+        raise GraphError(f"the {role} is a module or a function of tensors, not {what}.{hint}")
+    signature = inspect.signature(function.forward if isinstance(function, Module) else function)
+    every = signature.parameters.values()
+    required = [p for p in every if p.default is p.empty and p.kind is not p.VAR_KEYWORD]
+    if required and required[0].kind is inspect.Parameter.VAR_POSITIONAL:
+        raise GraphError(
+            f"the {role} takes *{required[0].name}, which does not say what to feed. Wrap it in a "
+            "function that names its parameters, as in `lambda x, y: f(x, y)`."
+        )
+    return [p for p in required if p.kind is not p.VAR_POSITIONAL]
+
+
+def _apply(function: Function, parameters: Sequence[Any], values: Sequence[Any]) -> Any:
+    named = {p.name: x for p, x in zip(parameters, values) if p.kind is p.KEYWORD_ONLY}
+    return function(*values[: len(values) - len(named)], **named)
+
+
+def _forward(
+    model: Function, loss: Function | None, inputs: list[Any], targets: list[Any] | None
+) -> dict[str, Any]:
+    """All that a program computes. `targets` is None if it needs no loss."""
+    output = _apply(model, _required(model, "model"), inputs)
+    if targets is None:
+        return {"output": output}
+    result = output if loss is None else _apply(loss, _required(loss, "loss"), [output, *targets])
+    result = result.get("loss") if isinstance(result, dict) else result
+    if loss is not None and not isinstance(result, Tensor):
+        raise GraphError(f"the loss must return a tensor, not {type(result).__name__}")
+    is_loss = isinstance(result, Tensor) and (loss is not None or not result.shape)
+    return {"output": output, "loss": result if is_loss else None}
+
+
+class TracedProgram(Program):
+    _feeds: FunctionFeeds
+
+    def __init__(
+        self, model: Function, loss: Function | None, optimizer: Optimizer | None, optimize: bool
+    ) -> None:
+        inputs = [p.name for p in _required(model, "model")]
+        targets = [] if loss is None else [p.name for p in _required(loss, "loss")[1:]]
+        self._model, self._loss = model, loss
+        self._start(FunctionFeeds(inputs, targets), optimizer, optimize)
+        self._versions: dict[Any, list[Version]] = {}
+        self._graphs: dict[str, tuple[Any, Any, Graph]] = {}  # each after its key and its watch
+
+    @property
+    def graph(self) -> Graph:
+        """The model and the loss as a graph, for data like that which was fed last."""
+        return self.graph_for(
+            "trace" if self._feeds.knows("trace") else "predict", mode=None
+        ).copy()
+
+    def graph_for(
+        self, kind: str, feeds: Mapping[str, Array] | None = None, mode: bool | None = False
+    ) -> Graph:
+        """Its batch size is left open if the model allows. Otherwise it is that of `feeds`."""
+        with LOCK:
+            needed = self._feeds.known(kind)
+            batch = self._feeds.batch if feeds is None else self._feeds.batch_of(feeds)
+            fixed = {n: _resized(x, batch) for n, x in needed.items()}
+            keys = [[(x.shape, x.dtype) for x in each.values()] for each in (needed, fixed)]
+            key, watch, graph = self._graphs.get(f"{kind} {mode}", (None, None, None))
+            if graph is not None and key in keys and watch.holds():
+                return graph
+            for key, placeholders in zip(keys, (needed, fixed)):
+                # Python may need the batch size as a number, and fail in any way without it.
+                with suppress(Exception):
+                    recording = HandRecording(self._as_call(kind, placeholders), mode, True)
+                    graph = graph_of(recording.first.result)
+                    self._graphs[f"{kind} {mode}"] = key, recording.watch, graph
+                    return graph
+            return self._version(kind, fixed).graph
+
+    def _as_call(self, kind: str, placeholders: Mapping[str, Tensor]) -> Call:
+        fresh = [Placeholder(x.name, x.shape, x.dtype, str(x.role)) for x in placeholders.values()]
+        count = len(self._feeds.needs("predict"))
+        targets = None if kind == "predict" else fresh[count:]
+        return Call(_forward, (self._model, self._loss, fresh[:count], targets), {}, SURROUNDINGS)
+
+    def _plan(self, kind: str, fed: Fed) -> Plan:
+        return self._plan_for(kind, self._feeds.placeholders_for(fed.arrays), fed.sizes)
+
+    def _plan_for(self, kind: str, placeholders: Mapping[str, Tensor], sizes: Any) -> Plan:
+        version = self._version(kind, placeholders)
+        recording = version.latest
+        if version.graph.loss is None and kind not in ("predict", "trace"):
+            raise GraphError(
+                f"{kind} needs a loss. Pass one to al.compile, or let the model return a scalar, or "
+                'a dict with a scalar under "loss".'
+            )
+        if kind == "predict" and not version.graph.outputs:
+            raise GraphError("the model returns no tensor. Is a `return` missing?")
+        carrying = recording if recording.first.writes else None
+        return Plan(version.graph, sizes, recording.watch, version.outputs, carrying=carrying)
+
+    def _plan_for_sizes(self, kind: str, sizes: Mapping[str, int]) -> Plan:
+        def plan(batch: int) -> Plan:
+            fixed = {name: _resized(x, batch) for name, x in self._feeds.known(kind).items()}
+            return self._plan_for(
+                kind, fixed, {BATCH: batch} if any(x.shape for x in fixed.values()) else {}
+            )
+
+        self.needs(kind)
+        if not sizes:
+            with suppress(ShapeError):  # such as a carried state with a batch size of its own
+                return plan(DEFAULT_SIZE)
+        return plan(int(sizes.get(BATCH, self._feeds.batch)))
+
+    def _main_kind_for(self, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
+        self._feeds.accept(self._feeds.convert("trace", args, kwargs))
+        return self.main_kind
+
+    def _require_modes(self, kind: str, plan: Plan) -> None:
+        """Each mode has a graph of its own."""
+
+    def _version(self, kind: str, placeholders: Mapping[str, Tensor]) -> Version:
+        evaluates = kind in ("predict", "loss")
+        key = (kind if evaluates else "train", *((x.shape, x.dtype) for x in placeholders.values()))
+        versions = self._versions.get(key, [])
+        for version in versions:
+            if version.latest.holds():
+                return version
+
+        def record(mode: bool | None) -> CarryingRecording:
+            call = self._as_call(kind, placeholders)
+            return CarryingRecording(call, mode, lambda new: any(v.is_like(new) for v in versions))
+
+        recording = record(False if evaluates else None)
+        if not evaluates and not any(flag.training for flag in recording.flags):
+            if overrides_eval(recording.flags, graph_of(recording.first.result), self._optimizer):
+                recording = record(True)
+        for version in versions:
+            graph = version.graph
+            if version.take_over(recording):
+                if version.graph is not graph:
+                    self._cache.forget(graph)
+                return version
+
+        version = Version(recording)
+        if kind in STEPS and version.graph.loss is not None:
+            self._check_optimizer(version.graph)
+        self._versions[key], dropped = (
+            [version, *versions[: VERSIONS_KEPT - 1]],
+            versions[VERSIONS_KEPT - 1 :],
+        )
+        if len(self._versions) > MAX_RUNNERS:
+            dropped += self._versions.pop(any_key(self._versions))
+        for old in dropped:
+            self._cache.forget(old.graph)
+        return version
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (
+            TracedProgram,
+            (self._model, self._loss, self._optimizer, self._optimize),
+            self._feeds,
+        )
+
+    def __setstate__(self, feeds: Any) -> None:
+        self._feeds = feeds
+
+
+def _resized(placeholder: Tensor, batch: int) -> Tensor:
+    shape = substitute(placeholder.shape, {BATCH: batch})
+    return Placeholder(placeholder.name, shape, placeholder.dtype, str(placeholder.role))

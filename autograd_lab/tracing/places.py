@@ -1,0 +1,147 @@
+"""Places where Python keeps a value, and a quick check that none of them has changed."""
+
+from __future__ import annotations
+
+import copy
+import operator
+from collections.abc import Callable, Hashable, Iterable
+from functools import partial
+from typing import Any, NamedTuple
+
+from autograd_lab.core.leaves import changes
+
+
+class Missing:
+    """The value of a place that holds nothing."""
+
+
+class Place(NamedTuple):
+    key: Hashable  # the same whenever this place is found again
+    name: str  # as the user would write it
+    read: Callable[[], Any]
+    write: Callable[[Any], object]
+    value: Any  # what it held when it was found
+    is_reported: bool = False  # its owner calls `changes.note_setting`, so it needs no polling
+
+    def has_changed(self) -> bool:
+        try:
+            return self.read() is not self.value
+        except IndexError:  # the list has shrunk, which its `Contents` report
+            return False
+
+
+class Contents(NamedTuple):
+    """A list, a dict, a set or an array, which can change while it stays the same object."""
+
+    whole: Place  # reads a copy, and writes in place
+    container: Any
+    read: Callable[[], Any]  # something to compare with ==
+    value: Any
+
+    def has_changed(self) -> bool:
+        try:
+            return bool(self.read() != self.value)
+        except ValueError:  # an array has taken the place of a number
+            return True
+
+    def changed_places(self) -> list[Place]:
+        """The entries that differ or, if they cannot be paired up, the whole."""
+        before, now, name = self.whole.value, self.container, self.whole.name
+        if isinstance(now, dict):
+            old = {key: before.get(key, Missing) for key in (*before, *now)}
+        elif isinstance(now, list) and len(now) == len(before):
+            old = dict(enumerate(before))
+        else:
+            return [self.whole]
+        entries = (entry(now, key, name)._replace(value=value) for key, value in old.items())
+        return [place for place in entries if place.has_changed()]
+
+
+def entry(container: Any, key: Any, owner: str, is_reported: bool = False) -> Place:
+    """One item of a list or a dict. An `owner` that ends in a dot makes it read as an attribute."""
+
+    def write(value: Any) -> None:
+        if value is Missing:
+            container.pop(key, None)
+        else:
+            container[key] = value
+        changes.note_setting()
+
+    read: Callable[[], Any] = partial(operator.getitem, container, key)
+    if isinstance(container, dict):
+        read = partial(dict.get, container, key, Missing)
+    name = f"{owner}{key}" if owner[-1:] in ("", ".") else f"{owner}[{key!r}]"
+    return Place((id(container), key), name, read, write, read(), is_reported)
+
+
+def attribute(owner: Any, key: str, name: str, is_reported: bool = False) -> Place:
+    read = partial(getattr, owner, key, Missing)
+    return Place((id(owner), key), name, read, partial(setattr, owner, key), read(), is_reported)
+
+
+def contents(
+    container: Any, name: str, read: Callable[[], Any], is_reported: bool = False
+) -> Contents:
+    def write(value: Any) -> None:
+        if hasattr(container, "shape"):
+            container[...] = value
+            return
+        container.clear()
+        (container.update if hasattr(container, "update") else container.extend)(value)
+
+    snapshot = partial(copy.copy, container)
+    whole = Place(id(container), name, snapshot, write, snapshot(), is_reported)
+    return Contents(whole, container, read, read())
+
+
+def verdict(read: Callable[[], Any]) -> Contents:
+    """Something that is worked out from settings, and is to be compared with ==."""
+    whole = Place(read, "", read, lambda _: None, None, is_reported=True)
+    return Contents(whole, None, read, read())
+
+
+class Watch:
+    """Says whether some places still hold what they did. A program asks before every call."""
+
+    def __init__(self, places: Iterable[Place] = (), wholes: Iterable[Contents] = ()) -> None:
+        self.places, self.wholes = list(places), list(wholes)
+        polled = [place for place in self.places if not place.is_reported]
+        self._readers, self._values = [p.read for p in polled], [p.value for p in polled]
+        compared = [each for each in self.wholes if not each.whole.is_reported]
+        self._copiers, self._copies = [c.read for c in compared], [c.value for c in compared]
+        self._checked_at = -1
+
+    @classmethod
+    def joined(cls, watches: Iterable[Watch]) -> Watch:
+        """One watch for several that all hold now."""
+        every = list(watches)
+        places = {place.key: place for watch in every for place in watch.places}
+        wholes = {each.whole.key: each for watch in every for each in watch.wholes}
+        return cls(places.values(), wholes.values())
+
+    def holds(self) -> bool:
+        if self._checked_at != (now := changes.of_settings):
+            if any(each.has_changed() for each in (*self.wholes, *self.places)):
+                return False
+            self._checked_at = now
+            return True
+        try:
+            if self._copiers and list(map(operator.call, self._copiers)) != self._copies:
+                return False
+        except ValueError:
+            return False
+        return not self._readers or all(
+            map(operator.is_, map(operator.call, self._readers), self._values)
+        )
+
+    def changes(self) -> list[Place]:
+        """The places that have changed, each with its old value."""
+        changed = [place for place in self.places if place.has_changed()]
+        for each in self.wholes:
+            changed += each.changed_places() if each.has_changed() else []
+        return list({place.key: place for place in changed}.values())
+
+
+def undo(places: Iterable[Place]) -> None:
+    for place in reversed(list(places)):
+        place.write(place.value)
