@@ -27,7 +27,7 @@ def run_and_finish(
     variables, places = list(runner.store.variables), _gradient_places(keys)
     if optimizer is not None:
         variables += variables_changed_by(optimizer)
-        places += attributes_of(optimizer)
+        places += attributes_of(optimizer).values()
     before = Snapshot(variables, places + (plan.carrying.written_places() if plan.carrying else []))
     try:
         results = dict(zip(keys, arrays := run()))
@@ -52,8 +52,8 @@ def _gradient_places(weights: Any) -> list[Place]:
     return [attribute(v, key, "") for v in variables for key in ("_grad", "_grad_is_shared")]
 
 
-def attributes_of(optimizer: Optimizer) -> list[Place]:
-    return [entry(vars(optimizer), name, "self.") for name in vars(optimizer)]
+def attributes_of(optimizer: Optimizer) -> dict[str, Place]:
+    return {name: entry(vars(optimizer), name, "self.") for name in vars(optimizer)}
 
 
 def _step_eagerly(optimizer: Optimizer, gradients: dict[Variable, Array]) -> None:
@@ -64,6 +64,6 @@ def _step_eagerly(optimizer: Optimizer, gradients: dict[Variable, Array]) -> Non
             weight.grad = gradients.get(weight)
         with Setting(recording=True):
             optimizer.step()
-        optimizer._own_state.update(place.key[1] for place in settings if place.has_changed())  # type: ignore[index]
+        optimizer.own_state.update(name for name, place in settings.items() if place.has_changed())
     finally:
         in_full(lambda: undo(own))

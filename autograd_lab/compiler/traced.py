@@ -24,6 +24,7 @@ from autograd_lab.nn.module import Module
 from autograd_lab.optim import Optimizer
 from autograd_lab.tracing.by_hand import HandRecording
 from autograd_lab.tracing.carrying import CarryingRecording
+from autograd_lab.tracing.places import Watch
 from autograd_lab.tracing.tracer import Call
 
 Function = Callable[..., Any]
@@ -106,7 +107,7 @@ class TracedProgram(Program):
         self._model, self._loss = model, loss
         self._start(FunctionFeeds(inputs, targets), optimizer, optimize)
         self._versions: dict[Any, list[Version]] = {}
-        self._graphs: dict[str, tuple[Any, Any, Graph]] = {}  # each after its key and its watch
+        self._graphs: dict[Any, tuple[Watch, Graph]] = {}  # those that were asked for
 
     @property
     def graph(self) -> Graph:
@@ -123,18 +124,26 @@ class TracedProgram(Program):
             needed = self._feeds.known(kind)
             batch = self._feeds.batch if feeds is None else self._feeds.batch_of(feeds)
             fixed = {n: _resized(x, batch) for n, x in needed.items()}
-            keys = [[(x.shape, x.dtype) for x in each.values()] for each in (needed, fixed)]
-            key, watch, graph = self._graphs.get(f"{kind} {mode}", (None, None, None))
-            if graph is not None and key in keys and watch.holds():
-                return graph
-            for key, placeholders in zip(keys, (needed, fixed)):
+            for placeholders in (needed, fixed):
+                key = (kind, mode, *((x.shape, x.dtype) for x in placeholders.values()))
+                if key in self._graphs and self._graphs[key][0].holds():
+                    return self._graphs[key][1]
+            for placeholders in (needed, fixed):
                 # Python may need the batch size as a number, and fail in any way without it.
                 with suppress(Exception):
                     recording = HandRecording(self._as_call(kind, placeholders), mode, True)
                     graph = graph_of(recording.first.result)
-                    self._graphs[f"{kind} {mode}"] = key, recording.watch, graph
+                    key = (kind, mode, *((x.shape, x.dtype) for x in placeholders.values()))
+                    self._graphs = dict(list(self._graphs.items())[-VERSIONS_KEPT:])
+                    self._graphs[key] = recording.watch, graph
                     return graph
             return self._version(kind, fixed).graph
+
+    def as_feeds(self, kind: str, /, *args: Any, **kwargs: Any) -> dict[str, Array]:
+        arrays = self._feeds.convert(kind, args, kwargs).arrays
+        if len(set((rows := {n: len(x) for n, x in arrays.items() if x.ndim}).values())) > 1:
+            raise ShapeError(f"each feed needs a row for every sample, but their rows are {rows}")
+        return super().as_feeds(kind, *args, **kwargs)
 
     def _as_call(self, kind: str, placeholders: Mapping[str, Tensor]) -> Call:
         fresh = [Placeholder(x.name, x.shape, x.dtype, str(x.role)) for x in placeholders.values()]

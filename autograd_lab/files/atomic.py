@@ -10,7 +10,7 @@ from pathlib import Path
 FilePath = str | os.PathLike[str]
 
 
-def write_atomically(path: FilePath, data: bytes) -> None:
+def write_atomically(path: FilePath, data: bytes | bytearray) -> None:
     """Fill a file beside `path`, then rename it, so that a kill or a full disk loses nothing."""
     target = Path(path).expanduser().resolve()  # a link keeps pointing to the new file
     partial = target.parent / f".{secrets.token_hex(8)}.partial"

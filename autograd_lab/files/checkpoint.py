@@ -11,7 +11,8 @@ import numpy as np
 import autograd_lab as al
 from autograd_lab.compiler.store import LOCK
 from autograd_lab.core.arrays import Array
-from autograd_lab.core.leaves import Variable
+from autograd_lab.core.interrupts import in_full
+from autograd_lab.core.leaves import Variable, replace_all
 from autograd_lab.core.randomness import generator
 from autograd_lab.errors import GraphError, ShapeError
 from autograd_lab.files import tensor_file
@@ -37,6 +38,8 @@ def save(path: FilePath, model: Module | Graph, optimizer: Optimizer | None = No
     True
     """
     state = ModelState(model)
+    if isinstance(model, Module):
+        model.parameters()  # raises if any would be left out
     variables, notes = dict(state.variables), state.notes()
     if taken := [name for name in variables if name.startswith((OPTIMIZER, "__metadata__"))]:
         raise GraphError(f"the name {taken[0]!r} is reserved in a checkpoint. Choose another.")
@@ -64,14 +67,14 @@ def load(
     With an optimizer, training resumes: its state and settings are set too, and so is the random
     state, unless `random_state` says otherwise. If anything does not fit, nothing is set.
     """
-    state = ModelState(model)
+    ModelState(model)  # a wrong argument is named before the file is looked for
     arrays, notes = tensor_file.read(path)
+    state = ModelState(model, by_creation=notes.get("version") == 1)
     of_optimizer = {name: arrays.pop(name) for name in list(arrays) if name.startswith(OPTIMIZER)}
     settings: dict[str, Any] = {}
     stream = None
     try:
-        with np.errstate(over="ignore"):  # `match` reports an overflow
-            new = state.match(arrays, notes)
+        new = state.match(arrays, notes)
         if optimizer is not None:
             settings = _changed_settings(optimizer, notes)
             _require_same_dtypes(state.variables, arrays)
@@ -81,15 +84,17 @@ def load(
     except (ShapeError, GraphError) as error:
         raise type(error)(f"nothing was loaded from {path}: {error}") from None
 
-    with LOCK:
+    def put_in_place() -> None:
         if optimizer is not None:
             for name, setting in settings.items():
                 setattr(optimizer, name, setting)
-            new |= match_state(_optimizer_variables(optimizer, state), of_optimizer)
-        for variable, array in new.items():
-            variable.replace(array)
+            replace_all(match_state(_optimizer_variables(optimizer, state), of_optimizer))
+        replace_all(new.items())
         if stream is not None:
             generator.bit_generator.state = stream
+
+    with LOCK:
+        in_full(put_in_place)
 
 
 def _parameter_names(optimizer: Optimizer, state: ModelState) -> dict[Variable, str]:
@@ -182,6 +187,6 @@ def _random_state(notes: Mapping[str, Any]) -> Any:
     trial = copy.deepcopy(generator.bit_generator)
     try:
         trial.state = notes["random_state"]
-    except (KeyError, TypeError, ValueError):
+    except (KeyError, TypeError, ValueError, OverflowError):
         raise GraphError("it holds no usable random state") from None
     return trial.state

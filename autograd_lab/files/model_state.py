@@ -13,13 +13,25 @@ from autograd_lab.core.arrays import Array
 from autograd_lab.core.leaves import Literal, Variable
 from autograd_lab.errors import ShapeError
 from autograd_lab.graph.graph import Graph
+from autograd_lab.graph.records import Node
+from autograd_lab.graph.tables import reach
 from autograd_lab.nn.module import Module, match_state
 from autograd_lab.ops.sparse import SparseLinear
 from autograd_lab.ops.sparsity import Pattern
 
 
+def _in_order_of_use(graph: Graph) -> list[Node]:
+    """The nodes in an order that depends on how they are connected, and not on when each was made."""
+    tables = graph.tables
+    ends = [tables.tensors[tables.ends[end]].node for end in sorted(tables.ends, key=str)]
+    # Walking back from the ends meets the last layer first.
+    used = list(reach(ends, tables.sources))[::-1]
+    return [tables.nodes[id] for id in dict.fromkeys([*used, *tables.nodes])]
+
+
 class ModelState:
-    def __init__(self, model: Module | Graph) -> None:
+    def __init__(self, model: Module | Graph, by_creation: bool = False) -> None:
+        """`by_creation` numbers a graph's repeated names as files of version 1 do."""
         self.variables: dict[str, Variable] = {}  # a tied one has several names
         self.fixed: set[Variable] = set()  # a file has to agree with these, and cannot set them
         if isinstance(model, Module):
@@ -27,7 +39,7 @@ class ModelState:
             parts = [part for _, module in model.named_modules() for _, part in module.parts()]
             patterns = [part for part in parts if isinstance(part, Pattern)]
         elif isinstance(model, Graph):
-            patterns = self._read_graph(model.copy())
+            patterns = self._read_graph(model.copy(), by_creation)
         else:
             raise TypeError(
                 f"the model is an nn.Module or an al.Graph, not {type(model).__name__}. "
@@ -40,10 +52,10 @@ class ModelState:
             if pattern.variable in self.names
         }
 
-    def _read_graph(self, graph: Graph) -> list[Pattern]:
+    def _read_graph(self, graph: Graph, by_creation: bool) -> list[Pattern]:
         wanted: dict[Variable, str] = {}
         patterns = []
-        for node in graph.nodes.values():
+        for node in graph.nodes.values() if by_creation else _in_order_of_use(graph):
             if isinstance(node.leaf, Variable) and node.leaf.is_state:
                 wanted.setdefault(node.leaf, node.name or node.op)
             elif isinstance(node.operation, SparseLinear) and node.inputs[1] is not None:

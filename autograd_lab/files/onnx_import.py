@@ -44,9 +44,12 @@ def from_onnx(path_or_model: FilePath | onnx.ModelProto) -> Graph:
     ['x', 'weight', 'bias', 'gemm', 'relu']
     """
     model = reader.open_model(path_or_model)
-    importer = Importer(model)
-    with Setting(lazy=True, recording=True, training=None, branches=(), site=Site()):
-        outputs = importer.run()
+    try:
+        importer = Importer(model)
+        with Setting(lazy=True, recording=True, training=None, branches=(), site=Site()):
+            outputs = importer.run()
+    except (*MISUSE, KeyError, AttributeError) as error:  # no single node can be blamed
+        raise GraphError(f"this ONNX model is damaged ({error})") from error
     if importer.problems:
         lines = [f"{what}: {_some(where)}" for what, where in importer.problems.items()]
         raise GraphError("\n  ".join(["this ONNX model needs what is not supported:", *lines]))

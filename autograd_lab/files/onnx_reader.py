@@ -35,10 +35,10 @@ def open_model(source: FilePath | onnx.ModelProto) -> onnx.ModelProto:
     except DecodeError:
         model = onnx.ModelProto()
     if not model.graph.output or not model.opset_import:
-        raise GraphError(f"{source} is truncated, or not an ONNX model")
+        raise GraphError(f"{source} is damaged, truncated, or not an ONNX model")
     try:
         onnx.load_external_data_for_model(model, str(path.parent))
-    except (onnx.checker.ValidationError, OSError, ValueError) as error:
+    except (onnx.checker.ValidationError, OSError, ValueError, TypeError) as error:
         raise GraphError(
             f"{source} keeps its weights in an external data file, which is missing or damaged. "
             f"Copy it into the model's folder. ({error})"

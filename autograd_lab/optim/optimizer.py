@@ -65,7 +65,7 @@ class Optimizer(Showable):
         self._parameters: list[Variable] = list(dict.fromkeys(given))  # type: ignore[arg-type]
         self._state: dict[Variable, dict[str, Variable]] = {}
         self._steps = al.tensor(0)
-        self._own_state: set[str] = set()  # attributes that its own steps have been seen to change
+        self._own_state: set[str] = set()
         self.lr = lr
         self.max_grad_norm = max_grad_norm
 
@@ -76,6 +76,11 @@ class Optimizer(Showable):
     @property
     def parameters(self) -> list[Variable]:
         return list(self._parameters)
+
+    @property
+    def own_state(self) -> set[str]:
+        """The attributes that its steps in a program have changed. A Trainer resets them."""
+        return self._own_state
 
     @property
     def step_counter(self) -> Variable:

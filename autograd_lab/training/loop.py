@@ -17,7 +17,7 @@ from autograd_lab.training.curve import Curve
 from autograd_lab.training.history import History
 from autograd_lab.training.metrics import Evaluator
 from autograd_lab.training.samples import Feeds, Samples
-from autograd_lab.training.snapshot import Snapshot
+from autograd_lab.training.snapshot import Start
 
 Callback = Callable[[History], object]
 
@@ -26,7 +26,7 @@ EARLIER_RUNS = 5
 
 
 class Run(NamedTuple):
-    """A run that was reset: its last settings in words, and its curves."""
+    """A run that was reset: the settings that it was trained with in words, and its curves."""
 
     settings: str
     curves: dict[str, Curve]
@@ -55,7 +55,7 @@ class Loop:
         if not isinstance(program, Program) or program.optimizer is None:
             raise GraphError(
                 "training needs a program with an optimizer, such as "
-                "graph.compile(optim.Adam(model.parameters()))"
+                "al.compile(model, loss, optim.Adam(model.parameters()))"
             )
         self.program, self.optimizer = program, program.optimizer
         self.batch_size, self.callback = batch_size, checked_callback(callback)
@@ -65,6 +65,7 @@ class Loop:
         with rewinding():
             for samples in filter(None, (self.train, self.test)):
                 self.evaluator.check(samples)
+            self._is_a_sum = self.evaluator.is_a_sum(self.train, self.batch_size)
         self.earlier_runs: deque[Run] = deque(maxlen=EARLIER_RUNS)
         self._normalizes_batches = bool(program.graph.nodes_of_type("batch_norm"))
         self._clear()
@@ -78,8 +79,9 @@ class Loop:
         self.position = 0  # how many samples this epoch has used
         self._order: Array | None = None
         self._loss_sum = 0.0
-        self._start: Snapshot | None = None
-        self._trained_with: tuple[Any, int] = (self.optimizer.lr, self.batch_size)
+        self._start: Start | None = None
+        self._rates: list[str] = []  # the learning rates and the batch sizes that took steps
+        self._sizes: list[str] = []
 
     @property
     def batch_size(self) -> int:
@@ -122,9 +124,10 @@ class Loop:
         if self._start is not None:
             self._start.restore()
         if self.steps:
-            lr, size = self._trained_with
-            rate = "scheduled lr" if callable(lr) else f"lr {lr:.3g}"
-            settings = f"{rate}, batch {size}" if self.train.axes else rate
+            rate = (
+                "scheduled lr" if self._rates == ["scheduled"] else f"lr {' → '.join(self._rates)}"
+            )
+            settings = f"{rate}, batch {' → '.join(self._sizes)}" if self.train.axes else rate
             self.earlier_runs.append(Run(settings, self.curves))
         self._clear()
 
@@ -141,7 +144,7 @@ class Loop:
 
     def _take_steps(self, limit: float, deadline: float) -> None:
         if self._start is None:
-            self._start = Snapshot(self.program)
+            self._start = Start(self.program, self.next_batch())
         if self._order is None:
             self._order = self._shuffled()
         size, count = self._next_batches(self.position)
@@ -150,20 +153,26 @@ class Loop:
         losses: list[float] = []
         step, record = self.program.step, losses.append
         try:
-            for batch in self.train.batches(rows, size):
-                record(step(*batch))
-                if perf_counter() >= deadline:
-                    break
+            with self.evaluator.naming_the_row(self.train, rows):
+                for batch in self.train.batches(rows, size):
+                    record(step(*batch))
+                    if perf_counter() >= deadline:
+                        break
         finally:
             self._count_steps(losses, size)
 
     def _count_steps(self, losses: list[float], size: int) -> None:
         total = self.train.count
+        if self._is_a_sum:  # as if each batch stood for the whole set, like the test loss
+            losses = [loss * total / size for loss in losses]
         self.curves["batch_loss"].extend(self.epoch + self.position / total, size / total, losses)
         self._loss_sum += sum(losses) * size
         self.position += size * len(losses)
         self.steps += len(losses)
-        self._trained_with = self.optimizer.lr, self.batch_size
+        if losses:
+            lr = self.optimizer.lr
+            _note(self._rates, "scheduled" if callable(lr) else f"{lr:.3g}")
+            _note(self._sizes, str(self.batch_size))
 
     def _finish_epoch(self) -> None:
         measures = {"train_loss": self._loss_sum / self.train.count}
@@ -174,6 +183,14 @@ class Loop:
         for name, value in measures.items():
             self.history[name].append(value)
             self.curves[name].add(self.epoch, value)
+
+
+def _note(values: list[str], value: str) -> None:
+    """Add a setting if it is new. Of a long series, keep the start and the end."""
+    if values[-1:] != [value]:
+        values.append(value)
+    if len(values) > 4:
+        values[2:-1] = ["…"]
 
 
 def whole_number(name: str, value: Any, least: int) -> int:

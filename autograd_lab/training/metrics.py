@@ -2,21 +2,75 @@
 
 from __future__ import annotations
 
-import math
+import functools
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import numpy as np
 
+import autograd_lab as al
 from autograd_lab.compiler.program import Program
 from autograd_lab.core.arrays import Array
+from autograd_lab.core.context import Setting, Site
+from autograd_lab.core.differentiate import gradients_of
+from autograd_lab.core.tensor import Tensor
+from autograd_lab.errors import LabelError, ShapeError
 from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.records import Node
+from autograd_lab.graph.replay import apply_node
 from autograd_lab.graph.tables import reach
-from autograd_lab.training.samples import Feeds, Samples
+from autograd_lab.training.chunking import Totals, loss_from, totals_of
+from autograd_lab.training.samples import Feeds, Samples, sample_axes
 
 BINARY = "binary_cross_entropy_with_logits"
 CROSS_ENTROPIES = ("cross_entropy", "softmax_cross_entropy", BINARY)
 CHUNK = 1024  # samples at a time, so that a large test set needs little memory
+
+
+class Gauge:
+    """Programs that read the loss, and what its first cross-entropy compares, from one graph."""
+
+    def __init__(self, graph: Graph, optimize: bool, batch: str) -> None:
+        assert graph.loss is not None
+        self.graph, self.optimize, self.batch = graph, optimize, batch
+        nodes = always_computed(graph)
+        self.cross_entropy = next((node for node in nodes if node.op in CROSS_ENTROPIES), None)
+        self._compared = operands(self.cross_entropy) if self.cross_entropy else {}
+        self.whole = watching(graph, {"loss": graph.loss, **self._compared}).compile(None, optimize)
+
+    @functools.cached_property
+    def totals(self) -> Totals | None:
+        return totals_of(self.graph, self.batch)
+
+    @functools.cached_property
+    def in_chunks(self) -> Program:
+        ends = {str(id): id for id in self.totals or ()} | self._compared
+        return watching(self.graph, ends).compile(None, self.optimize)
+
+    def counted(self, feeds: Feeds) -> Any:
+        """Which answers count. The loss gives no weight to the others, such as padding."""
+        if self.cross_entropy is None or self.cross_entropy.attributes["reduction"] != "none":
+            return True
+        return np.abs(read(self._weights, feeds)["weights"]) > 0
+
+    @functools.cached_property
+    def _weights(self) -> Program:
+        """The loss's gradient by each answer's loss, with the model's scores taken out of it."""
+        graph, node = self.graph, self.cross_entropy
+        assert node is not None and graph.loss is not None
+        fills: dict[Any, Any] = {node.inputs[0]: al.zeros_like, node.outputs[0]: al.ones_like}
+        tensors: dict[int, Tensor] = {}
+        with Setting(lazy=True, recording=True, training=False, site=Site()):
+            for each in graph.tables.leading_to([graph.loss]):
+                made = apply_node(each, tensors) if each.leaf is None else [each.leaf]
+                tensors |= {
+                    id: fills[id](x) if id in fills else x for id, x in zip(each.outputs, made)
+                }
+            losses = tensors[node.outputs[0]]
+            weights = Graph(gradients_of(tensors[graph.loss], [losses], None, True)[0])
+        weights.tables.snapshots.clear()
+        return watching(weights, {"weights": weights.outputs[None]}).compile()
 
 
 class Evaluator:
@@ -29,15 +83,22 @@ class Evaluator:
     """
 
     def __init__(self, program: Program) -> None:
-        graph = program.graph
-        assert graph.loss is not None
-        nodes = always_computed(graph)
-        self.cross_entropy = next((node for node in nodes if node.op in CROSS_ENTROPIES), None)
-        outputs = {"loss": graph.loss}
-        if self.cross_entropy:
-            outputs |= operands(self.cross_entropy)
-        self._program = watching(graph, outputs).compile(optimize=program.optimize)
-        self._power: int | None = None
+        self._program = program
+        self._gauges: dict[Graph, Gauge] = {}
+
+    def gauge(self, feeds: Feeds | None = None) -> Gauge:
+        """For the model as it is now. One from `al.compile` may have a graph for each size."""
+        program = self._program
+        if (graph := program.graph_for("loss", feeds)) not in self._gauges:
+            shapes = {name: program.placeholders[name].shape for name in program.needs("loss")}
+            batch = next((str(shapes[n][axis]) for n, axis in sample_axes(shapes).items()), "batch")
+            self._gauges = dict(list(self._gauges.items())[-7:])
+            self._gauges[graph] = Gauge(graph, program.optimize, batch)
+        return self._gauges[graph]
+
+    @functools.cached_property
+    def cross_entropy(self) -> Node | None:
+        return self.gauge().cross_entropy
 
     @property
     def names(self) -> list[str]:
@@ -45,34 +106,67 @@ class Evaluator:
 
     def measure(self, samples: Samples) -> dict[str, float]:
         """The loss that `program.loss` gives for the whole set, and the share of right answers."""
-        power = self._weighting(samples) if samples.count > CHUNK else None
-        loss, right, answers = 0.0, 0, 0
-        for share, feeds in [(1.0, samples.feeds)] if power is None else chunks(samples):
-            results = self._program.predict(*feeds.values())
-            loss += results["loss"].item() * share ** (power or 0)
-            if self.cross_entropy:
-                predicted, true = self.labels(results["scores"]), self._true_labels(results)
-                right += int(np.count_nonzero(predicted == true))
-                answers += predicted.size
-        return {"loss": loss, "accuracy": right / answers} if answers else {"loss": loss}
+        gauge = self.gauge(samples.feeds)
+        totals = gauge.totals if samples.count > CHUNK else None
+        sums: dict[int, Any] = dict.fromkeys(totals or (), 0.0)
+        right = answers = 0
+        for share, feeds in chunks(samples) if totals else [(1.0, samples.feeds)]:
+            results = read(gauge.in_chunks if totals else gauge.whole, feeds)
+            for id, how in (totals or {}).items():
+                sums[id] += results[str(id)].astype(float) * (share if how == "mean" else 1)
+            if self.cross_entropy and gauge.cross_entropy:
+                hits = self.labels(results["scores"]) == self._true_labels(results)
+                counted = np.broadcast_to(gauge.counted(feeds), hits.shape)
+                right += int(np.count_nonzero(hits & counted))
+                answers += int(np.count_nonzero(counted))
+        loss = loss_from(gauge.graph, sums, samples.feeds) if totals else results["loss"].item()
+        accuracy = {"accuracy": right / answers if answers else np.nan}
+        return {"loss": loss} | (accuracy if self.cross_entropy else {})
 
     def check(self, samples: Samples) -> None:
         """Raise now for a label, a token or a number that is out of range, not in mid-epoch."""
-        feeds = samples.extremes()
-        if not np.isfinite(self._program.predict(feeds)["loss"]).all():
-            for name, array in feeds.items():  # an infinity that does no harm may be a mask
-                if np.isinf(array).any():
-                    raise ValueError(f"{samples.name}: feed {name!r} holds an infinity")
-        if samples.count > CHUNK:
-            self._weighting(samples)  # a model that has collapsed can no longer tell
+        rows = samples.extreme_rows()
+        with self.naming_the_row(samples, rows):
+            loss = self._loss(samples.take(rows))
+        for name, array in samples.take(
+            rows
+        ).items():  # an infinity that does no harm may be a mask
+            if not np.isfinite(loss) and np.isinf(array).any():
+                raise ValueError(f"{samples.name}: feed {name!r} holds an infinity")
+
+    @contextmanager
+    def naming_the_row(self, samples: Samples, rows: Any) -> Iterator[None]:
+        """A bad label is found at some place in a batch, but the user needs its row in the set."""
+        try:
+            yield
+        except LabelError:
+            for row in sorted(set(rows)):
+                try:
+                    self._loss(samples.take([row, row]))
+                except LabelError as error:
+                    raise LabelError(f"{samples.name}, row {row}: {error.reason}") from None
+            raise
+
+    def is_a_sum(self, samples: Samples, batch_size: int) -> bool:
+        """Whether the loss grows with the number of samples, as it does with reduction="sum"."""
+        rows = np.linspace(0, samples.count - 1, min(batch_size, samples.count, 128)).astype(int)
+        with suppress(ShapeError, LabelError):  # a model may take only batches of one size
+            once, twice = (abs(self._loss(samples.take(np.tile(rows, n)))) for n in (2, 4))
+            return twice > 1.5 * once
+        return False
 
     def classify(self, feeds: Feeds) -> tuple[Array, Array, int]:
         """The predicted labels, the true labels, and how many classes there are."""
         assert self.cross_entropy is not None
-        results = self._program.predict(feeds)
+        gauge = self.gauge(feeds)
+        results = read(gauge.whole, feeds)
         scores = results["scores"]
         classes = 2 if self.cross_entropy.op == BINARY else scores.shape[self._class_axis]
-        return self.labels(scores), self._true_labels(results), classes
+        predicted, true = self.labels(scores), self._true_labels(results)
+        is_padded = not np.all(counted := gauge.counted(feeds))
+        if is_padded and predicted.size != len(next(iter(feeds.values()))):  # in sequences
+            return predicted[counted], true[counted], classes
+        return predicted, true, classes
 
     def labels(self, scores: Array) -> Array:
         assert self.cross_entropy is not None
@@ -80,10 +174,13 @@ class Evaluator:
             return (scores > 0).astype(int)
         return np.asarray(scores.argmax(self._class_axis))
 
+    def _loss(self, feeds: Feeds) -> float:
+        return float(read(self.gauge(feeds).whole, feeds)["loss"].item())
+
     @property
     def _class_axis(self) -> int:
         assert self.cross_entropy is not None
-        return int(self.cross_entropy.operation.axis)  # type: ignore[union-attr]
+        return int(self.cross_entropy.attributes["axis"])
 
     def _true_labels(self, results: Feeds) -> Array:
         assert self.cross_entropy is not None
@@ -93,23 +190,10 @@ class Evaluator:
         is_rows = target.ndim == results["scores"].ndim
         return self.labels(target) if is_rows else target.astype(int, copy=False)
 
-    def _weighting(self, samples: Samples) -> int | None:
-        """The power of a chunk's share that weighs its loss: 1 for a mean and 0 for a sum.
 
-        Any expression can be a loss, so this tries both on a few samples. One that is neither,
-        such as the root of a mean, gets None and is evaluated in one piece.
-        """
-        for rows in np.linspace(0, samples.count - 1, 64).astype(int).reshape(8, 8).T:
-            few, more, both = (
-                self._program.predict(samples.take(part))["loss"].item()
-                for part in (rows[:2], rows[2:], rows)
-            )
-            if not math.isclose(few, more, rel_tol=0.02):  # equal parts would fit any loss
-                wholes = {power: few * 0.25**power + more * 0.75**power for power in (0, 1)}
-                fits = (p for p, whole in wholes.items() if math.isclose(whole, both, rel_tol=1e-5))
-                self._power = next(fits, None)
-                break
-        return self._power
+def read(program: Program, feeds: Feeds) -> Any:
+    """What the program predicts from those of the feeds that it needs."""
+    return program.predict(**{name: feeds[name] for name in program.needs("predict")})
 
 
 def chunks(samples: Samples) -> Iterator[tuple[float, Feeds]]:
@@ -136,9 +220,9 @@ def operands(loss: Node) -> dict[str, int]:
 
 
 def watching(graph: Graph, tensors: dict[str, int]) -> Graph:
-    """A copy of the graph whose outputs are just these tensor ids."""
+    """A copy of the graph whose outputs are just these tensor ids, and which changes no state."""
     graph = graph.copy()
-    for name in (None, *tensors):  # a lone output first, which drops the others
-        record = graph.tensors[tensors[name or next(iter(tensors))]]
-        graph.set_output(record.node, name, record.position)
+    graph.tables.ends = {("output", name): id for name, id in tensors.items()}
+    graph.tables.effects.clear()
+    graph.changes_state = False
     return graph

@@ -65,14 +65,13 @@ class Samples:
         """At most `count` samples from all over the set, which may be sorted by class."""
         return self.take(np.linspace(0, self.count - 1, min(count, self.count)).astype(int))
 
-    def extremes(self) -> Feeds:
+    def extreme_rows(self) -> list[int]:
         """The samples that hold each feed's least and greatest value."""
-        rows = [
-            np.unravel_index(index, self.feeds[name].shape)[axis]
+        return [
+            int(np.unravel_index(index, self.feeds[name].shape)[axis])
             for name, axis in self.axes.items()
             for index in (self.feeds[name].argmin(), self.feeds[name].argmax())
         ]
-        return self.take(rows)
 
 
 def sample_axes(shapes: Mapping[str, tuple[Any, ...]]) -> dict[str, int]:

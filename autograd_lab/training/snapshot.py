@@ -1,25 +1,25 @@
 """All that training changes, kept so that it can be put back."""
 
+from autograd_lab.compiler.finishing import attributes_of
 from autograd_lab.compiler.program import Program
-from autograd_lab.core.leaves import Variable
-from autograd_lab.core.randomness import generator
+from autograd_lab.compiler.snapshot import Snapshot, variables_changed_by
+from autograd_lab.tracing.places import undo
+from autograd_lab.training.samples import Feeds
 
 
-class Snapshot:
-    """The weights, the running statistics, the optimizer's state and the random stream."""
+class Start(Snapshot):
+    """The weights, the state of the model and of the optimizer, and the random stream.
 
-    def __init__(self, program: Program) -> None:
-        graph, optimizer = program.graph, program.optimizer
-        assert optimizer is not None
-        # Other stored tensors, such as a penalty's rate, are the user's to change between runs.
-        statistics = graph.view(graph.nodes_of_type("batch_norm")).producers()
-        variables = [optimizer.step_counter, *(x for x in statistics if isinstance(x, Variable))]
-        for parameter in optimizer.parameters:
-            variables += [parameter, *optimizer.state(parameter).values()]
-        self._arrays = {variable: variable.value for variable in variables}
-        self._stream = generator.bit_generator.state
+    Other stored tensors and settings, such as a penalty's rate, are the user's to change between
+    runs.
+    """
+
+    def __init__(self, program: Program, batch: Feeds) -> None:
+        assert program.optimizer is not None
+        self._optimizer, self._attributes = program.optimizer, attributes_of(program.optimizer)
+        variables, places = program.changed_by_step(batch)
+        super().__init__([*variables, *variables_changed_by(program.optimizer)], places)
 
     def restore(self) -> None:
-        for variable, array in self._arrays.items():
-            variable.value = array
-        generator.bit_generator.state = self._stream
+        super().restore()
+        undo(place for name, place in self._attributes.items() if name in self._optimizer.own_state)

@@ -106,15 +106,13 @@ def test_no_gradient_is_computed_that_nobody_needs():
     assert not calls and data.grad is None and w.grad == [2]
 
 
-def test_snapshots_have_no_history_and_refuse_placeholders():
+def test_snapshots_have_no_history_and_on_placeholders_stop_the_gradient():
     w, x = al.parameter(1.0), al.input("x", (None,))
     with al.no_grad():
         assert not (w * 2).requires_grad and not (w * 2).inputs
-        with pytest.raises(al.GraphError, match="stop_gradient"):
-            x * 2
+        assert (x * 2).op.name == "stop_gradient"
     assert not w.detach().requires_grad
-    with pytest.raises(al.GraphError, match="stop_gradient"):
-        x.detach()
+    assert x.detach().op.name == "stop_gradient"
 
 
 def test_no_grad_belongs_to_its_own_thread():
