@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -36,6 +37,27 @@ def inspect_rule(node: Tensor, positions: Sequence[int]) -> Report | None:
     """A report on the first of these inputs for which the node's rule is wrong."""
     assert node.op is not None
     call = Call(node.op, node.seen, random_upstream)
+    if (report := _first_wrong(call, positions)) is None:
+        return None
+    if not report.findings and (writes := inspect_writes(node)) is not None:
+        return writes
+    if report.raised and not report.findings:
+        square = _on_square_inputs(call, positions)
+        if square is not None and Mistake.TRANSPOSE in square.mistakes:
+            report = dataclasses.replace(square, raised=report.raised, evidence=None, upstream=None)
+    return report.at(node)
+
+
+def _on_square_inputs(call: Call, positions: Sequence[int]) -> Report | None:
+    """A product that lacks a transpose raises, and gives numbers to study only when it is square."""
+    with suppress(Exception):  # the op may not take such inputs
+        side = min(size for array in call.inputs for size in np.shape(array) if size > 1)
+        inputs = [array[(slice(side),) * array.ndim] for array in call.inputs]
+        return _first_wrong(Call(call.op, inputs, random_upstream), positions)
+    return None
+
+
+def _first_wrong(call: Call, positions: Sequence[int]) -> Report | None:
     for position in (position for position in positions if call.inputs[position].size):
         differences = Differences(call.op, call.inputs, position, call.upstream)
         raised = None
@@ -51,9 +73,7 @@ def inspect_rule(node: Tensor, positions: Sequence[int]) -> Report | None:
         evidence = measure(differences, claimed, place)
         findings = OpEvidence(evidence, call, position, rule_is_suspect=True).findings()
         report = Report.wrong(evidence, findings, place, operand_name(call.op, position), position)
-        if not report.findings and (writes := inspect_writes(node)) is not None:
-            return writes
-        return dataclasses.replace(report.at(node), raised=raised, upstream=call.upstream)
+        return dataclasses.replace(report, raised=raised, upstream=call.upstream)
     return None
 
 

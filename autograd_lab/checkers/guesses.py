@@ -118,6 +118,11 @@ def _judge(tensor: Tensor, claimed: Array, true: Array, epsilon: float) -> Repor
     if not findings and claimed.shape == true.shape:
         if any(alike(claimed, other) for other in with_constant_statistics(tensor, live)):
             findings = [(Mistake.DIAGONAL, "a shared sum or batch statistics taken as constants")]
+    if not findings and at_fault and claimed.shape == true.shape and _transposes(at_fault):
+        # In x @ w.T the slip lies in the product's rule, one step further on.
+        turned = _judge(at_fault.node, claimed.mT, true.mT, epsilon)
+        findings = list(turned.findings)
+        at_fault = None if findings else at_fault
     report = Report.wrong(evidence, findings, place, name, None)
     if not uses and tensor.op is None:
         note = (
@@ -139,6 +144,11 @@ def _findings_at(use: Use, whole: Evidence, others: Array) -> Findings:
     now = [None if operand is None else widened(operand.array) for operand in use.operands]
     if evidence.explained_by(inputs=now):
         yield Mistake.IN_PLACE, "it was updated after the forward pass"
+
+
+def _transposes(use: Use) -> bool:
+    x = use.call.inputs[use.position]
+    return use.call.op.name == "transpose" and x.ndim > 1 and np.array_equal(use.call.output, x.mT)
 
 
 def _live_tensors() -> list[Tensor]:

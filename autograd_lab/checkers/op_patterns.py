@@ -93,6 +93,8 @@ class OpEvidence:
                     yield Mistake.IN_PLACE, "overwritten by the op's output"
             if self.explained_by(output=inputs[i]):
                 yield given_input, ""
+        if output.ndim > 1 and self.explained_by(upstream=self.call.upstream.mT):
+            yield Mistake.TRANSPOSE, "of the upstream gradient"
         matrices = [i for i in floats if inputs[i].ndim > 1][:3]
         for chosen in (*((i,) for i in matrices), *itertools.combinations(matrices, 2)):
             for mistake, turn in _TURNS:
@@ -123,9 +125,27 @@ class OpEvidence:
             for one in (slice(-1, None), slice(1)):
                 if self.predicts([self.upstream[r[one]] @ d[one] for r, d in self.columns]):
                     yield Mistake.OVERWRITE, "of an element's several uses, one counts"
+        ndim = self.call.output.ndim
+        if ndim > 2 and not self.call.op.elementwise:
+            # A window slides along one axis of the output, or along two that are neighbours.
+            slides = [*((axis,) for axis in range(ndim)), *itertools.pairwise(range(ndim))]
+            if any(map(self.keeps_one_window, slides)):
+                yield Mistake.OVERWRITE, "of the windows that share an element, one counts"
         paths = [self.numbers.at_places(path) for path in self.call.paths(self.position)]
         if is_part_of_sum(self.numbers.yours, paths):
             yield Mistake.OVERWRITE, "the input forks, and a path is left out"
+
+    def keeps_one_window(self, axes: tuple[int, ...]) -> bool:
+        """Whether each element got the term of one window, summed over the output's other axes."""
+        shape = self.call.output.shape
+        windows = np.ravel_multi_index([*np.indices(shape)[[*axes]]], [shape[a] for a in axes])
+        nearest, is_shared = [], []
+        for yours, (rows, slopes) in zip(self.numbers.yours, self.columns):
+            terms = np.bincount(windows.flat[rows], self.upstream[rows] * slopes)
+            terms = np.append(terms, 0)  # a window whose weight is 0 here overwrites as well
+            nearest.append(terms[np.argmin(np.abs(terms - yours))])
+            is_shared.append(nearest[-1] != 0 and np.count_nonzero(terms) > 1)
+        return any(is_shared) and self.predicts(nearest)
 
     def diagonal(self) -> Findings:
         x, output = self.numbers.x.ravel(), self.call.output

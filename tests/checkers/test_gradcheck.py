@@ -69,6 +69,8 @@ PLANTED = {  # forward, backward, inputs
         (np.matmul, lambda g, y, a, b: (g @ b.T, a @ g), X, W),
         (np.matmul, lambda g, y, a, b: (g @ b, a @ g), X, W),
         (np.matmul, lambda g, y, a, b: (g @ b.T, g.T @ a), X, W),
+        (lambda a, b: a @ b.T, lambda g, y, a, b: (g @ b, g @ a), S, T),
+        (lambda a, b: a @ b.T, lambda g, y, a, b: (g @ b, g @ a), X, W.T),
         (np.transpose, lambda g, y, x: g, S),
         (np.transpose, lambda g, y, x: g, X),
     ],
