@@ -49,7 +49,7 @@ def inspect_rule(node: Tensor, positions: Sequence[int]) -> Report | None:
 
 
 def _on_square_inputs(call: Call, positions: Sequence[int]) -> Report | None:
-    """A product that lacks a transpose raises, and gives numbers to study only when it is square."""
+    """A product that lacks a transpose raises, and gives numbers only when it is square."""
     with suppress(Exception):  # the op may not take such inputs
         side = min(size for array in call.inputs for size in np.shape(array) if size > 1)
         inputs = [array[(slice(side),) * array.ndim] for array in call.inputs]
