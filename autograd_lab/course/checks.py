@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any
@@ -46,10 +46,37 @@ def expect_gradient(tensor: Tensor, guess: Any, what: str) -> None:
     expect_close(guess, tensor.grad, what)
 
 
-def _numbers(got: Any, what: str) -> Any:
-    if got is None:
+def returned(result: Any, what: str) -> Any:
+    """`result`, unless it is None, as it is when a function has no `return`.
+
+    >>> returned([3, 1, 2].sort(), "The order")
+    Traceback (most recent call last):
+    AssertionError: The order is None. Is a `return` missing?
+    """
+    if result is None:
         raise AssertionError(f"{what} is None. Is a `return` missing?")
-    if (array := np.asarray(got)).dtype.kind not in "biuf":
+    return result
+
+
+def several(result: Any, what: str, names: Sequence[str]) -> list[Any]:
+    """The items of a result that should hold one for each name, in a tuple or a list.
+
+    >>> several(np.ones(2), "The result", ["d_x", "d_w"])
+    Traceback (most recent call last):
+    AssertionError: The result should be 2 values, (d_x, d_w), but is 1.
+    """
+    containers = (tuple, list) if len(names) > 1 else tuple  # a lone array may be written as a list
+    items = list(result) if isinstance(result, containers) else [returned(result, what)]
+    if len(items) != len(names):
+        raise AssertionError(
+            f"{what} should be {len(names)} value{'s' * (len(names) > 1)}, "
+            f"({', '.join(names)}), but is {len(items)}."
+        )
+    return items
+
+
+def _numbers(got: Any, what: str) -> Any:
+    if (array := np.asarray(returned(got, what))).dtype.kind not in "biuf":
         raise AssertionError(f"{what} should be numbers, but is of type {type(got).__name__}.")
     return array
 
