@@ -11,6 +11,7 @@ from typing import Any
 
 from autograd_lab import __version__
 from autograd_lab.course import files
+from autograd_lab.course.copies import Copies
 from autograd_lab.course.files import CourseError
 
 # In the home folder, so that a student finds yesterday's work from wherever they start.
@@ -21,9 +22,20 @@ LAB_FLAGS = ("--no-browser", "--allow-root", "--debug", "-y")  # the usual ones 
 def start(options: argparse.Namespace) -> None:
     lab = None if options.copy_only else _load("jupyterlab.labapp", extra="lab")
     folder = _folder(options.folder or DEFAULT_FOLDER)
-    copied, kept = files.copy_missing(files.shipped_notebooks(), folder)
+    copies = Copies(files.shipped_notebooks(), folder)
+    if options.refresh and (old := copies.replaceable()):
+        backup = copies.move_to_backup(old)
+        _print_list(f"Moved to {backup}, with any changes that you made:", old)
+    copied, kept = copies.add_missing()
     print(f"Your notebooks are in {folder} ({len(copied)} new, {len(kept)} left as they were).")
-    if kept:
+    if old := copies.replaceable():
+        _print_list("These are from another version of autograd_lab:", old)
+        print(
+            "Run this command with --refresh to move them to a backup folder and get the new ones."
+        )
+    if answered := [file for file in copies.outdated() if file not in old]:
+        _print_list("These assignments have a new version, but yours hold your answers:", answered)
+    if answered or (kept and not old):
         print("For a fresh copy of one, rename it and run this command again.")
     sys.stdout.flush()
     if lab is not None:
@@ -34,14 +46,25 @@ def start(options: argparse.Namespace) -> None:
 def course(options: argparse.Namespace) -> None:
     sources, folder = files.find_sources(), _folder(options.folder)
     names = _teaching().create_course(sources, folder)
-    print(f"{folder} is an nbgrader course with these assignments:", *names, sep="\n  ")
+    _print_list(f"{folder} is an nbgrader course with these assignments:", names)
     print("Hand out release/. Keep the rest private: it holds the solutions and hidden tests.")
+
+
+def release(options: argparse.Namespace) -> None:
+    graded = _teaching().release(Path.cwd(), options.name)
+    print(f"The student version is in {Path('release', options.name)}.")
+    if graded:
+        print(f"The marks are out of date. Run: nbgrader autograde {options.name} --force")
 
 
 def assignments(options: argparse.Namespace) -> None:
     sources = files.find_sources()
     written = _teaching().write_student_versions(sources, options.overwrite)
     print("\n".join(f"Wrote {path}" for path in written) or "The student versions are up to date.")
+
+
+def _print_list(heading: str, items: Sequence[object]) -> None:
+    print(heading, *items, sep="\n  ")
 
 
 def _folder(name: str) -> Path:
@@ -80,11 +103,23 @@ def make_parser() -> argparse.ArgumentParser:
     )
     command.add_argument("folder", nargs="?", metavar="DIR", help=f"default: {DEFAULT_FOLDER}")
     command.add_argument("--copy-only", action="store_true", help="do not start JupyterLab")
+    command.add_argument(
+        "--refresh",
+        action="store_true",
+        help="after an upgrade, move the old lessons to a backup folder and bring the new ones",
+    )
     command.set_defaults(run=start)
 
     command = commands.add_parser("course", help="set up an nbgrader course (run it in a clone)")
     command.add_argument("folder", metavar="DIR", help="a new or an empty folder")
     command.set_defaults(run=course)
+
+    command = commands.add_parser(
+        "release",
+        help="make the student version of a new or edited assignment (run it in a course)",
+    )
+    command.add_argument("name", metavar="NAME", help="a folder in source/")
+    command.set_defaults(run=release)
 
     command = commands.add_parser(
         "assignments", help="make a clone's student versions from the assignments' sources"

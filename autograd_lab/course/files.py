@@ -1,4 +1,4 @@
-"""Finds the course's notebooks, and copies them without touching anyone's work."""
+"""Finds the course's notebooks, in a clone or in an installed package."""
 
 from __future__ import annotations
 
@@ -30,37 +30,6 @@ def student_files(notebooks: Path) -> list[Path]:
         and not path.match("*.cfg")
         and not any(part.startswith((".", "__")) for part in path.parts)
     )
-
-
-def copy_missing(notebooks: Path, folder: Path) -> tuple[list[Path], list[Path]]:
-    """Copy the student's files that `folder` lacks. Returns those copied and those left alone."""
-    files = student_files(notebooks)
-    if not files:
-        raise CourseError(f"there are no notebooks in {notebooks}. Install the package again.")
-    for parent in sorted({(folder / file).parent for file in files} | {folder}):
-        if parent.exists() and not parent.is_dir():
-            raise CourseError(f"{parent} is a file, where a folder is needed. Name another folder.")
-    copied: list[Path] = []
-    kept: list[Path] = []
-    for file in files:
-        is_new = _create(folder / file, (notebooks / file).read_bytes())
-        (copied if is_new else kept).append(file)
-    return copied, kept
-
-
-def _create(path: Path, content: bytes) -> bool:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        file = path.open("xb")
-    except FileExistsError:
-        return False
-    try:
-        with file:
-            file.write(content)
-    except BaseException:
-        path.unlink()  # the next run would take half a notebook for the student's work
-        raise
-    return True
 
 
 def find_sources() -> Path:

@@ -1,11 +1,13 @@
+import json
+import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from autograd_lab import cli
-from autograd_lab.course import files
+from autograd_lab import __version__, cli
+from autograd_lab.course import copies, files
 
 FOR_STUDENTS = ["00_index.ipynb", "assignments/a1.ipynb", "images/graph.png"]
 PRIVATE = [
@@ -35,7 +37,7 @@ def launches(tmp_path, monkeypatch):
 
 
 def listing(folder):
-    paths = Path(folder).rglob("*")
+    paths = Path(folder).rglob("[!.]*")
     return sorted(path.relative_to(folder).as_posix() for path in paths if path.is_file())
 
 
@@ -56,6 +58,85 @@ def test_starting_again_keeps_work_and_restores_what_is_missing(capsys):
     assert Path("work/assignments/a1.ipynb").read_text() == "my answers"
     assert listing("work") == FOR_STUDENTS
     assert "1 new, 2 left as they were" in capsys.readouterr().out
+
+
+def ship(name, text):
+    (files.PACKAGE / "notebooks" / name).write_text(text)
+
+
+def assignment(task, answer):
+    kinds = [(task, {}), (answer, {"nbgrader": {"solution": True}})]
+    return json.dumps({"cells": [{"source": text, "metadata": kind} for text, kind in kinds]})
+
+
+def start(capsys, *options):
+    cli.main(["start", "work", *options])
+    return capsys.readouterr().out
+
+
+def test_an_edited_lesson_is_not_taken_for_an_old_one(capsys):
+    start(capsys)
+    Path("work/00_index.ipynb").write_text("my notes")
+    assert "00_index" not in start(capsys) + start(capsys, "--refresh")
+    assert listing("work") == FOR_STUDENTS
+    assert Path("work/00_index.ipynb").read_text() == "my notes"
+
+
+@pytest.mark.parametrize("record", ["kept", "missing", "damaged"])
+def test_old_lessons_are_named_and_refreshing_keeps_them_in_a_backup(capsys, record):
+    start(capsys)
+    Path("work/00_index.ipynb").write_text("my notes")
+    Path("work/mine.ipynb").write_text("my own")
+    if record == "missing":
+        Path("work", copies.RECORD).unlink()
+    elif record == "damaged":
+        Path("work", copies.RECORD).write_text("{")
+    ship("00_index.ipynb", "the new index")
+    for _ in range(2):
+        said = start(capsys)
+        assert "00_index.ipynb" in said and "--refresh" in said and "graph.png" not in said
+    assert Path("work/00_index.ipynb").read_text() == "my notes"
+
+    said = start(capsys, "--refresh")
+    (backup,) = Path("work").glob("backup-*")
+    assert backup.name in said and listing(backup) == ["00_index.ipynb"]
+    assert (backup / "00_index.ipynb").read_text() == "my notes"
+    assert Path("work/00_index.ipynb").read_text() == "the new index"
+    assert Path("work/mine.ipynb").read_text() == "my own"
+    assert "00_index" not in start(capsys)
+
+
+def test_a_second_refresh_leaves_the_first_backup_alone(capsys):
+    for version in "123":
+        ship("00_index.ipynb", version)
+        start(capsys, "--refresh")
+    kept = sorted(path.read_text() for path in Path("work").rglob("00_index.ipynb"))
+    assert kept == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize(
+    ("mine", "stays"),
+    [
+        (assignment("old", "my answer"), True),
+        ("half a file", True),
+        (assignment("run", "?"), False),
+    ],
+)
+def test_refreshing_replaces_an_assignment_only_if_it_holds_no_answers(capsys, mine, stays):
+    ship("assignments/a1.ipynb", assignment("old", "?"))
+    start(capsys)
+    Path("work/assignments/a1.ipynb").write_text(mine)
+    ship("assignments/a1.ipynb", new := assignment("new", "?"))
+    said = start(capsys, "--refresh")
+    assert "a1.ipynb" in said and ("hold your answers" in said) == stays
+    assert Path("work/assignments/a1.ipynb").read_text() == (mine if stays else new)
+    assert mine in [path.read_text() for path in Path("work").rglob("a1.ipynb")]
+
+
+def test_the_package_runs_as_a_module():
+    command = [sys.executable, "-m", "autograd_lab", "--version"]
+    clone = Path(__file__).parents[2]
+    assert subprocess.check_output(command, cwd=clone, text=True).strip() == __version__
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The ways that the notebooks reach a student: an sdist, a wheel, and Binder."""
 
 import os
+import re
 import subprocess
 import sys
 import tarfile
@@ -37,7 +38,7 @@ def test_a_wheel_starts_outside_the_clone_and_holds_no_solution(tmp_path):
     python(site / "bin" / "autograd-lab", "start", "work", "--copy-only", **outside)
 
     notebooks, work = ROOT / "notebooks", tmp_path / "work"
-    copied = sorted(path.relative_to(work) for path in work.rglob("*") if path.is_file())
+    copied = sorted(path.relative_to(work) for path in work.rglob("[!.]*") if path.is_file())
     assert copied == files.student_files(notebooks)
     assert Path("assignments/a1_scalar_autograd.ipynb") in copied
     for path in copied:
@@ -52,3 +53,10 @@ def test_binder_installs_the_project_on_a_python_that_it_supports():
     steps = ["src/ ${REPO_DIR}", '-r "binder/requirements.txt"', "./binder/postBuild"]
     positions = [dockerfile.index(step) for step in steps]
     assert positions == sorted(positions)
+    assert re.search(r"R2D_ENTRYPOINT.*binder/start", dockerfile)
+
+
+def test_binder_starts_jupyter_with_one_blas_thread():
+    command = [ROOT / "binder" / "start", "printenv", "OPENBLAS_NUM_THREADS"]
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "64"}
+    assert subprocess.check_output(command, env=environment, text=True) == "1\n"

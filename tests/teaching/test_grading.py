@@ -1,10 +1,6 @@
 """A teacher's whole round with the real nbgrader: set up, collect, grade and export."""
 
-import csv
-import os
 import shutil
-import subprocess
-import sys
 
 import nbformat
 import pytest
@@ -14,12 +10,11 @@ from autograd_lab import cli
 from autograd_lab.course import files
 from autograd_lab.course.files import CourseError
 from autograd_lab.course.teaching import student_version, write_student_versions
-
-SOURCES = files.find_sources()
-NAMES = sorted(path.stem for path in SOURCES.glob("*.ipynb"))
+from tests.course.solutions import NAMES, SECOND, SOURCES, answers
+from tests.teaching.classroom import errors, exported, filled_in, hand_in, nbgrader
 
 # For each assignment: (right code, what a student wrote, the checks that fail, words in the first).
-# Each has a slip, a short cut through the engine, and an answer that fits only the visible inputs.
+# Each has a slip, a short cut through the engine, and an answer that fits only some inputs.
 MISTAKES = {
     "a1_scalar_autograd": [
         ("1 - t * t", "float(al.grad(al.tanh)(a.data))", ["functions"], "yours to write"),
@@ -48,13 +43,13 @@ MISTAKES = {
         ("(1 - self.beta2**self.t)", "(1 - 0.999**self.t)", ["adam"], "After step 1"),
     ],
     "a5_compiler": [
-        ('raise ValueError("the program has a cycle")', "pass", ["cycles"], "has a cycle"),
+        ('raise ValueError("the program has a cycle")', "pass", ["cycles"], "is a cycle"),
         ("free[done.size].append(plan[done.output])", "pass", ["plan"], "safe, but has 4"),
         (
             "needed.update(step.inputs)",
             "needed.update(step.inputs[:2])",
             ["dead-steps"],
-            "Wrong steps",
+            "You dropped",
         ),
     ],
     "a6_branch_and_prune": [
@@ -80,54 +75,19 @@ MISTAKES = {
 }
 
 
-def hand_in(course, student, name, mistakes=None):
-    """Fill in the released notebook with the solutions, less `mistakes`. None leaves it blank."""
-    notebook = nbformat.read(course / "release" / name / f"{name}.ipynb", as_version=4)
-    if mistakes is not None:
-        source = nbformat.read(SOURCES / f"{name}.ipynb", as_version=4)
-        answers = []
-        for cell, solved in zip(notebook.cells, source.cells, strict=True):
-            if cell.metadata.get("nbgrader", {}).get("solution"):
-                cell.source = solved.source
-                answers.append(cell)
-        for right, wrong, *_ in mistakes:
-            (cell,) = (cell for cell in answers if right in cell.source)
-            cell.source = cell.source.replace(right, wrong)
-    folder = course / "submitted" / student / name
-    folder.mkdir(parents=True)
-    nbformat.write(notebook, folder / f"{name}.ipynb")
-
-
 @pytest.fixture(scope="module")
 def course(tmp_path_factory):
     folder = tmp_path_factory.mktemp("teacher") / "spring term"
     cli.main(["course", str(folder)])
     for name in NAMES:
-        hand_in(folder, "solved", name, [])
-        hand_in(folder, "blank", name)
-        hand_in(folder, "mistaken", name, MISTAKES.get(name, []))
-    for command in (["autograde", "*"], ["export"]):
-        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-        nbgrader = [sys.executable, "-m", "nbgrader", *command]
-        subprocess.run(nbgrader, cwd=folder, env=environment, check=True)
+        slips = [mistake[:2] for mistake in MISTAKES.get(name, [])]
+        hand_in(folder, "solved", name, filled_in(folder, name, answers(name)))
+        hand_in(folder, "second", name, filled_in(folder, name, SECOND.get(name, {})))
+        hand_in(folder, "blank", name, filled_in(folder, name, {}))
+        hand_in(folder, "mistaken", name, filled_in(folder, name, answers(name, *slips)))
+    nbgrader(folder, "autograde", "*")
+    nbgrader(folder, "export")
     return folder
-
-
-def errors(course, student, name):
-    """The error of each cell that raised one when it was graded, by the cell's id."""
-    notebook = nbformat.read(course / "autograded" / student / name / f"{name}.ipynb", as_version=4)
-    return {
-        cell.id: f"{output.ename}: {output.evalue}"
-        for cell in notebook.cells
-        for output in cell.get("outputs", [])
-        if output.output_type == "error"
-    }
-
-
-def exported(course, student, name):
-    with (course / "grades.csv").open() as file:
-        rows = {(row["student_id"], row["assignment"]): row for row in csv.DictReader(file)}
-    return float(rows[student, name]["score"]), float(rows[student, name]["max_score"])
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -135,6 +95,12 @@ def test_the_solutions_earn_full_marks_and_every_cell_runs(course, name):
     assert errors(course, "solved", name) == {}
     score, most = exported(course, "solved", name)
     assert score == most > 0
+
+
+@pytest.mark.parametrize("name", SECOND)
+def test_a_solution_in_another_style_earns_full_marks(course, name):
+    assert errors(course, "second", name) == {}
+    assert exported(course, "second", name) == (20, 20)
 
 
 @pytest.mark.parametrize("name", NAMES)
