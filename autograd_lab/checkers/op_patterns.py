@@ -56,6 +56,13 @@ class OpEvidence:
         return result is not None and result.shape == claimed.shape and alike(claimed, result)
 
     def findings(self) -> Findings:
+        yield from (found := list(self.common_mistakes()))
+        # Last, since a sum over the wrong axis, for one, also fits a transposed upstream gradient.
+        upstream = self.call.upstream
+        if not found and upstream.ndim > 1 and self.explained_by(upstream=upstream.mT):
+            yield Mistake.TRANSPOSE, "of the upstream gradient"
+
+    def common_mistakes(self) -> Findings:
         upstream = list(self.misused_upstream())
         yield from upstream
         if not (upstream and self.rule_is_suspect):  # that is certain, and mimics the others
@@ -93,8 +100,6 @@ class OpEvidence:
                     yield Mistake.IN_PLACE, "overwritten by the op's output"
             if self.explained_by(output=inputs[i]):
                 yield given_input, ""
-        if output.ndim > 1 and self.explained_by(upstream=self.call.upstream.mT):
-            yield Mistake.TRANSPOSE, "of the upstream gradient"
         matrices = [i for i in floats if inputs[i].ndim > 1][:3]
         for chosen in (*((i,) for i in matrices), *itertools.combinations(matrices, 2)):
             for mistake, turn in _TURNS:

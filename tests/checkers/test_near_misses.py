@@ -76,3 +76,10 @@ def test_an_untransposed_upstream_gradient_is_named_though_the_rule_raises():
     report = al.gradcheck(linear, x, w, b)
     assert (report.input, report.mistake) == ("w", "a missing transpose (of the upstream gradient)")
     assert "raised ValueError" in report._repr_mimebundle_()["text/html"]
+
+
+def test_a_sum_over_the_wrong_axis_is_not_called_a_missing_transpose():
+    bias, grad = al.parameter(np.zeros(3)), np.random.default_rng(0).normal(size=(3, 3))
+    y = np.ones((3, 3)) + bias
+    y.backward(grad)
+    assert al.check_gradient(bias, grad.sum(axis=1)).mistakes == (Mistake.AXIS,)
