@@ -1,8 +1,9 @@
 """How things show themselves in a notebook. The core calls in through `core/showable.py`.
 
 `markup` writes HTML, `latex` writes formulas and `dot` writes Graphviz labels: all escaping is in
-those three. The figures are built on them, and the pages put figures and tables together.
-Graphviz loads on the first call below, so that using only `markup` costs nothing.
+those three. `typeset` turns a formula into HTML. The figures are built on them, and the pages put
+figures and tables together. The pages load on the first call below, so that using only `markup`
+costs nothing.
 """
 
 from __future__ import annotations

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd_lab.core.arrays import Array
-from autograd_lab.display import latex, markup
+from autograd_lab.display import latex, markup, typeset
 from autograd_lab.display.dot import shape_text
 from autograd_lab.display.markup import Html
 
@@ -88,7 +88,7 @@ def array_html(array: Array) -> Html:
     rows, columns = (1, 1, *array.shape)[-2:]
     if rows <= MOST_ROWS and columns <= MOST_COLUMNS and array.size <= MOST_SLICES * rows * columns:
         if array.ndim <= 2:
-            return markup.math(latex.numbers(array).latex)
+            return typeset.math(latex.numbers(array).latex)
         slices = [(list(i), array_html(array[i])) for i in np.ndindex(array.shape[:-2])]
         return markup.beside(*(markup.stack(markup.muted(i), matrix) for i, matrix in slices))
     found = statistics(array)
@@ -117,7 +117,7 @@ def brief_html(array: Array | None, most: int = 6, width: int = 64, height: int 
             markup.escape(number) if np.isfinite(array) else markup.badge(number, markup.VERMILION)
         )
     if array.size <= most and array.ndim <= 2 and max(array.shape) <= 6:
-        return markup.math(latex.numbers(array, digits=3).latex)
+        return typeset.math(latex.numbers(array, digits=3).latex)
     found = statistics(array)
     picture = heat_map(array, max(-found.low, found.high), width, height)
     words = markup.stack(markup.muted(shape_text(array.shape)), _range(found))

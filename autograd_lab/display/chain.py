@@ -11,7 +11,7 @@ from autograd_lab.compiler.records import ChainTerm, Step, Value
 from autograd_lab.compiler.trace import Trace
 from autograd_lab.core.backprop import topological_order
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.display import latex
+from autograd_lab.display import latex, markup
 from autograd_lab.display.latex import Formula, adjoint
 
 MOST_NUMBERS = 4  # in an array that is put into a formula
@@ -25,6 +25,7 @@ class Rule(NamedTuple):
     numbers: str | None  # None if the arrays are too large, or did not run
     running_sum: str | None  # at a fork: what was there, plus this term
     definitions: tuple[str, ...]
+    remark: str  # plain text, where the derivative is only one operand's share
 
 
 def symbol(trace: Trace, value: Value, term: ChainTerm | None = None) -> Formula:
@@ -89,9 +90,16 @@ def chain_rule(trace: Trace, term: ChainTerm) -> Rule:
     root = [term.term.tensor]
     (rule,), parts = latex.expand(root, in_symbols, lambda node: symbol(trace, values[node]).latex)
     is_fork = term.total is not term.term
-    left = adjoint(x) + (r" \mathrel{+}= " if is_fork else " = ")
+    left = adjoint(x) + (r" \mathrel{+=} " if is_fork else " = ")
+    remark = ""
     if not operand.shape and not term.step.output.shape:
-        left += rf"{adjoint(y)} \, \frac{{\partial {y}}}{{\partial {x}}} = "
+        derivative = rf"\frac{{\partial {y}}}{{\partial {x}}}"
+        if _has_another_way_in(term):  # in x·x, a bare ∂y/∂x would mean 2x
+            share = f"operand {term.position + 1}"
+            derivative = rf"\left({derivative}\right)_{{\text{{{share}}}}}"
+            name = markup.shorten(trace.name_of(operand))
+            remark = f"Only the share of {share}: {name} enters through another operand too."
+        left += rf"{adjoint(y)} \, {derivative} = "
 
     worked = running_sum = None
     if result := numbers(trace, term.term):
@@ -105,7 +113,15 @@ def chain_rule(trace: Trace, term: ChainTerm) -> Rule:
         addends = [numbers(trace, values[node]) for node in addition.inputs]
         if all(addends):
             running_sum = f"{adjoint(x)} = {latex.call(addition.op, addends).latex} = {total.latex}"
-    return Rule(left + rule.latex, worked, running_sum, tuple(parts))
+    return Rule(left + rule.latex, worked, running_sum, tuple(parts), remark)
+
+
+def _has_another_way_in(term: ChainTerm) -> bool:
+    """Whether the term's operand is also one of the step's other operands, or leads to one."""
+    others = [value.tensor for value in term.step.inputs]
+    operand = others.pop(term.position)
+    since = topological_order(others, lambda node: node.serial >= operand.serial)
+    return any(node is operand for node in since)
 
 
 def _chained(sides: list[str]) -> str:

@@ -9,7 +9,6 @@ import threading
 from pathlib import Path
 
 import graphviz
-import pygraphviz
 
 from autograd_lab.display import markup
 from autograd_lab.display.dot import FONT
@@ -30,6 +29,8 @@ class Drawing:
         self.scrolls = scrolls  # sideways, since shrinking it to fit would make it unreadable
 
     def render(self, format: str) -> bytes:
+        import pygraphviz  # compiled code, which nothing but a drawing should need
+
         with LOCK:
             _load_fonts()
             graph = pygraphviz.AGraph(string=self.dot.source)
@@ -80,6 +81,8 @@ class Drawing:
 @functools.cache
 def _load_fonts() -> None:
     """The bundled Fontconfig grumbles about the system's settings once, straight into the cell."""
+    import pygraphviz
+
     stderr = os.dup(2)
     try:
         with open(os.devnull, "w") as nowhere:

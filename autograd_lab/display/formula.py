@@ -15,7 +15,7 @@ from autograd_lab.core.leaves import Placeholder
 from autograd_lab.core.op import OPS, Op
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.display import markup
+from autograd_lab.display import markup, typeset
 from autograd_lab.display.latex import (
     Formula,
     adjoint,
@@ -120,10 +120,10 @@ def _is_brief(setting: object) -> bool:
 
 
 def formulas_html(op: Any) -> markup.Html:
-    """The formulas as a small table. In a widget, put it into an `HTMLMath`."""
+    """The formulas as a small table."""
     formulas = op_formulas(op)
     rows = [
-        (markup.badge(title, colour), markup.stack(*map(markup.math_line, lines)))
+        (markup.badge(title, colour), markup.stack(*map(typeset.math_line, lines)))
         for title, colour, lines in (
             ("forward", markup.PHASE_COLOURS["forward"], [formulas.forward]),
             ("backward", markup.PHASE_COLOURS["backward"], formulas.backward),
@@ -131,6 +131,6 @@ def formulas_html(op: Any) -> markup.Html:
         )
         if lines
     ]
-    bar = markup.math(rf"{adjoint('y')} = \partial\,\mathrm{{loss}} / \partial y")
+    bar = typeset.math(rf"{adjoint('y')} = \partial\,\mathrm{{loss}} / \partial y")
     legend = markup.join(["A bar marks a gradient: ", bar, ". "]) if formulas.backward else ""
     return markup.stack(markup.table((), rows), markup.muted(legend, formulas.remark))

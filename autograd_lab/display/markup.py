@@ -60,17 +60,6 @@ def tag(name: str, /, *children: object, **attributes: object) -> Html:
     return Html(f"<{name}{pairs}>" + ("" if name == "img" else f"{join(children)}</{name}>"))
 
 
-def math(latex: str) -> Html:
-    """A formula. Put users' names into it with `formula.symbol`."""
-    formula = Html(rf"$\displaystyle {html.escape(latex)}$")
-    is_tall = r"\frac" in latex  # and would touch the next line
-    return tag("span", formula, style="display:inline-block;padding:5px 0") if is_tall else formula
-
-
-def math_line(latex: str) -> Html:
-    return tag("div", math(latex), style="margin:4px 0")
-
-
 def code(text: object) -> Html:
     return tag("span", text, style=f"{MONOSPACE};white-space:pre-wrap")
 
@@ -162,10 +151,13 @@ def figure_image(figure: Figure, alt: str, dpi: int = 120) -> Html:
 def number(value: float, digits: int = 4) -> str:
     """A number in few characters.
 
-    >>> number(-0.0), number(2 / 3), number(123456), number(True)
-    ('0', '0.6667', '123456', 'True')
+    >>> number(-0.0), number(2 / 3), number(104.2, digits=2), number(3e7), number(True)
+    ('0', '0.6667', '104', '3e+07', 'True')
     """
-    return str(value) if isinstance(value, int) else f"{value + 0.0:.{digits}g}"
+    if isinstance(value, int):
+        return str(value)
+    text = f"{value + 0.0:.{digits}g}"
+    return f"{value:.0f}" if "e+" in text and abs(value) < 1e6 else text
 
 
 def more(n: int, noun: str) -> Html:

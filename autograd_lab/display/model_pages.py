@@ -10,7 +10,7 @@ from autograd_lab.core.context import Setting, Site
 from autograd_lab.core.leaves import Placeholder
 from autograd_lab.core.op import Op
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.display import latex, markup
+from autograd_lab.display import latex, markup, typeset
 from autograd_lab.display.dot import shape_text
 from autograd_lab.display.formula import formulas_html
 from autograd_lab.display.markup import Html
@@ -99,7 +99,7 @@ def optimizer_html(optimizer: Optimizer) -> Html:
     clipping = " The gradients are clipped first." if optimizer.max_grad_norm is not None else ""
     return markup.stack(
         heading,
-        markup.note(*map(markup.math_line, lines), colour=markup.PHASE_COLOURS["update"]),
+        markup.note(*map(typeset.math_line, lines), colour=markup.PHASE_COLOURS["update"]),
         markup.muted(f"w is a weight and g its gradient. At step {step:,}, {now}.{clipping}"),
     )
 

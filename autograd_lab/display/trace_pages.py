@@ -7,7 +7,7 @@ import itertools
 from autograd_lab.compiler.diagnosis import Finding
 from autograd_lab.compiler.records import ChainTerm, Step, Value
 from autograd_lab.compiler.trace import Trace
-from autograd_lab.display import chain, latex, markup
+from autograd_lab.display import chain, latex, markup, typeset
 from autograd_lab.display.arrays import brief_html
 from autograd_lab.display.dot import shape_text
 from autograd_lab.display.figures import suits_circuit
@@ -51,8 +51,8 @@ def _values(trace: Trace, steps: dict[Value, Step]) -> Html:
                 budget -= part.tensor.size if part else 0
                 cells.append(brief_html(trace.arrays[part]) if part else Html())
         number = markup.badge(step.number, PHASE_COLOURS[step.phase]) if step else None
-        rows.append((number or markup.muted(value.role or ""), markup.math(formula), *cells))
-    bar = markup.math(rf"{latex.adjoint('v')} = \partial\,\mathrm{{loss}}/\partial v")
+        rows.append((number or markup.muted(value.role or ""), typeset.math(formula), *cells))
+    bar = typeset.math(rf"{latex.adjoint('v')} = \partial\,\mathrm{{loss}}/\partial v")
     return markup.stack(
         markup.heading("Forward", "values and their adjoints"),
         markup.table(("step", "", "value", markup.join(["adjoint ", bar])), rows),
@@ -77,10 +77,12 @@ def _chain_rules(trace: Trace) -> Html | None:
 
 def rule_html(trace: Trace, term: ChainTerm, with_sum: bool = True) -> Html:
     rule = chain.chain_rule(trace, term)
-    line = markup.math(rule.symbols + (f" = {rule.numbers}" if rule.numbers else ""))
-    parts = [markup.join([markup.muted("where "), markup.math(part)]) for part in rule.definitions]
+    line = typeset.math(rule.symbols + (f" = {rule.numbers}" if rule.numbers else ""))
+    parts = [markup.join([markup.muted("where "), typeset.math(part)]) for part in rule.definitions]
+    if rule.remark:
+        parts.append(markup.muted(rule.remark))
     if with_sum and term.total is not term.term:
-        total = markup.math(rule.running_sum) if rule.running_sum else ""
+        total = typeset.math(rule.running_sum) if rule.running_sum else ""
         parts.append(markup.join([markup.badge("paths meet, so add", markup.ORANGE), " ", total]))
     return markup.stack(line, *parts)
 

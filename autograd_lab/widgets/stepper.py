@@ -37,7 +37,7 @@ class Stepper(widgets.VBox):  # type: ignore[misc]
         )
         self.play = widgets.Play(max=last, interval=PLAY_INTERVAL, show_repeat=False)
         self.slider = widgets.IntSlider(max=last, description="step", layout={"flex": "1 1 auto"})
-        self.picture, self.card = widgets.HTML(), widgets.HTMLMath(layout={"min_height": "190px"})
+        self.picture, self.card = widgets.HTML(), widgets.HTML(layout={"min_height": "190px"})
         controls = [self.back_button, self.forward_button, self.play, self.slider]
         super().__init__([widgets.HBox(controls), self.picture, self.card])
 

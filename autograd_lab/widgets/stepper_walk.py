@@ -7,7 +7,7 @@ from collections import defaultdict
 from autograd_lab.compiler.records import ChainTerm, Step, Value
 from autograd_lab.compiler.trace import Trace
 from autograd_lab.core.arrays import Array
-from autograd_lab.display import chain, latex, markup
+from autograd_lab.display import chain, latex, markup, typeset
 from autograd_lab.display.arrays import brief_html
 from autograd_lab.display.dot import shape_text
 from autograd_lab.display.markup import PHASE_COLOURS, Html
@@ -94,7 +94,7 @@ class Walk:
         title = markup.badge(f"{step.phase} step {step.number}", PHASE_COLOURS[step.phase])
         cost = [markup.count(step.flops, "FLOP"), step_storage(step)]
         heading = markup.heading(title, markup.shorten(step.op), *step_remarks(step), *cost)
-        formula = markup.math_line(chain.step_formula(self.trace, step, True, self._served))
+        formula = typeset.math_line(chain.step_formula(self.trace, step, True, self._served))
         is_culprit = self.finding is not None and self.finding.step is step
         return markup.stack(
             heading,
@@ -121,7 +121,7 @@ class Walk:
     def _rules(self, step: Step) -> Html | None:
         rules = []
         for term in self.terms[:MOST_TERMS]:
-            forward = markup.math(chain.step_formula(self.trace, term.step))
+            forward = typeset.math(chain.step_formula(self.trace, term.step))
             through = markup.muted(f"chain rule through step {term.step.number}, ", forward)
             rule = rule_html(self.trace, term, with_sum=term.total is step.output)
             rules.append(markup.note(through, rule, colour=PHASE_COLOURS["backward"]))
@@ -142,7 +142,7 @@ class Walk:
         title = markup.join(
             [
                 markup.muted(role, " "),
-                markup.math(chain.symbol(self.trace, value, self._served).latex),
+                typeset.math(chain.symbol(self.trace, value, self._served).latex),
             ]
         )
         if value.tensor.size > MOST_ELEMENTS:

@@ -16,6 +16,7 @@ from tests.display.things import AWKWARD, Page, X, Y, classifier, everything, pa
 
 SAFE_TAGS = {"div", "span", "b", "img", "details", "summary"}
 SAFE_TAGS |= {"table", "thead", "tbody", "tr", "th", "td"}
+MATHML = r"<math .*?<annotation-xml[^>]*>|</annotation-xml></semantics></math>"  # but for its LaTeX
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +28,7 @@ def test_everything_has_a_plain_form_and_html_that_an_untrusted_notebook_keeps(s
     for kind, forms in shown.items():
         assert set(forms) == {"text/plain", "text/html"}, kind
         assert forms["text/plain"] and " at 0x" not in forms["text/plain"], kind
-        assert set(Page(forms["text/html"]).tags) <= SAFE_TAGS, kind
+        assert set(Page(re.sub(MATHML, "", forms["text/html"])).tags) <= SAFE_TAGS, kind
         assert len(forms["text/html"]) < 150_000, kind
 
 
@@ -97,6 +98,15 @@ def test_a_small_tensor_is_typeset_beside_its_gradient_and_says_what_made_it():
     al.square(y).sum().backward()
     text = page(y).text
     assert "3 & -7.5" in text and "6 & -15" in text and "made by multiply(w, 3)" in text
+
+
+def test_only_a_drawing_needs_pygraphviz():
+    script = (
+        "import sys; sys.modules['pygraphviz'] = None; import autograd_lab as al\n"
+        "for thing in (al.tensor([[1, 2]]), al.tensor([0.5] * 200), al.tanh, al.nn.Linear(2, 2)):\n"
+        "    thing._repr_mimebundle_()"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], check=True)
 
 
 @pytest.mark.parametrize("shape", [(), (0,), (3, 0), (1,), (700,), (700, 1), (2, 2, 2), (3,) * 7])

@@ -74,22 +74,32 @@ def everything(name="h"):
 
 
 class Page(HTMLParser):
-    """The tags of some HTML, its text, and its pictures' SVG."""
+    """The tags of some HTML, its text, and its pictures' SVG.
+
+    In `text` a formula stands as its LaTeX. `formulas` has the symbols that its MathML shows.
+    """
 
     def __init__(self, html):
         super().__init__()
-        self.tags, self.pieces, self.svgs = [], [], []
+        self.tags, self.pieces, self.svgs, self.formulas = [], [], [], []
+        self.in_mathml = False
         self.feed(html)
         self.text = "".join(self.pieces)
 
     def handle_starttag(self, tag, attributes):
         self.tags.append(tag)
+        if tag == "math":
+            self.formulas.append("")
+        self.in_mathml = tag == "math" or (self.in_mathml and tag != "annotation-xml")
         kind, _, data = dict(attributes).get("src", "").partition(";base64,")
         if kind == "data:image/svg+xml":
             self.svgs.append(base64.b64decode(data).decode())
 
     def handle_data(self, data):
-        self.pieces.append(data)
+        if self.in_mathml:
+            self.formulas[-1] += data
+        else:
+            self.pieces.append(data)
 
 
 def page(thing):

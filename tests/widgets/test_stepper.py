@@ -77,6 +77,23 @@ def test_a_fork_shows_its_running_sum():
     assert words(Page(walk.picture()).svgs[0], "w_a") == ["2", "5.5"]
 
 
+def test_one_operands_share_is_not_written_as_the_whole_derivative():
+    x = al.parameter(3.0, "x")
+    partial = r"\frac{\partial y}{\partial x}"
+    walk = Walk(al.trace((x * x).named("y")))
+    cards = " ".join(card_at(walk, position) for position in range(walk.last + 1))
+    assert f"{partial} =" not in cards
+    for operand in "12":
+        share = rf"({partial})_{{\text{{operand {operand}}}}}"
+        assert rf"{share} = ~y \cdot x = 1 \cdot 3 = 3" in cards
+    assert "~x = 3 + 3 = 6" in cards
+
+    walk = Walk(al.trace((al.sin(x).named("s") * x).named("y")))
+    cards = " ".join(card_at(walk, position) for position in range(walk.last + 1))
+    assert f"{partial} =" not in cards and "Only the share of operand 2: x enters" in cards
+    assert r"\frac{\partial y}{\partial s} =" in cards
+
+
 def test_it_says_which_branch_is_taken():
     walk = Walk(al.trace(branching()))
     assert "On the branch taken: positive is True" in card_at(walk, find(walk, op="square"))

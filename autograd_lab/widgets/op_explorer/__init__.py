@@ -44,9 +44,9 @@ class OpExplorer:
             controls = [widgets.HTML(markup.muted("Pick an output:")), self.choice]
         for control in (self.choice, *self.sliders.values()):
             control.observe(self._draw, "value")
-        self._heading = pictures.heading(specimen)
+        self._heading = pictures.heading(specimen, self.limits)
         row = widgets.HBox(controls, layout={"flex_flow": "row wrap"})
-        self.widget = widgets.VBox([widgets.HTMLMath(self._heading), row, self.picture])
+        self.widget = widgets.VBox([widgets.HTML(self._heading), row, self.picture])
         self._draw()
 
     def _slider(self, position: int) -> Any:
@@ -55,7 +55,7 @@ class OpExplorer:
         if not low <= value <= high:
             value = (low + high) / 2
         step = (high - low) / 160
-        looks = {"description": name, "readout_format": ".3g", "layout": {"width": "420px"}}
+        looks = {"description": name, "readout_format": ".4g", "layout": {"width": "420px"}}
         return widgets.FloatSlider(value, min=low, max=high, step=step, **looks)
 
     def _output_grid(self) -> Any:
@@ -69,7 +69,7 @@ class OpExplorer:
             options=options, style={"button_width": f"{width}px"}, layout=layout
         )
 
-    def _figure(self, is_still: bool = False) -> markup.Html:
+    def _figure(self, is_still: bool) -> markup.Html:
         specimen = self.specimen
         if not specimen.is_elementwise:
             return pictures.jacobian(specimen, self.choice.value)
@@ -77,16 +77,18 @@ class OpExplorer:
         point = [moved.get(position, value) for position, value in enumerate(specimen.point)]
         return pictures.tangent(specimen, self.choice.value, point, self.limits, is_still)
 
-    def _draw(self, _: object = None) -> None:
+    def _figure_or_error(self, is_still: bool = False) -> markup.Html:
         try:
-            self.picture.value = self._figure()
-        except Exception as error:  # in a callback, it would vanish
-            words = f"{type(error).__name__}: {error}"
-            self.picture.value = markup.note(words, colour=markup.VERMILION)
+            return self._figure(is_still)
+        except Exception as error:  # a user's rule may raise, and in a callback that would vanish
+            return markup.note(f"{type(error).__name__}: {error}", colour=markup.VERMILION)
+
+    def _draw(self, _: object = None) -> None:
+        self.picture.value = self._figure_or_error()
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
         hint = markup.note("Run this cell for the live controls.")
-        still = markup.stack(self._heading, self._figure(is_still=True), hint)
+        still = markup.stack(self._heading, self._figure_or_error(is_still=True), hint)
         view = {"version_major": 2, "version_minor": 0, "model_id": self.widget.model_id}
         return {**markup.mime(repr(self), still), WIDGET_VIEW: view}
 

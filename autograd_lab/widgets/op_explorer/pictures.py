@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from autograd_lab.checkers import gradcheck
 from autograd_lab.checkers.calls import is_users
 from autograd_lab.checkers.picture import cell, grid
 from autograd_lab.core.arrays import Array
@@ -18,21 +16,20 @@ from autograd_lab.display.formula import formulas_html, op_formulas
 from autograd_lab.display.markup import Html, tag
 from autograd_lab.training.chart import COLOURS, Line, chart
 from autograd_lab.widgets.op_explorer.specimen import Specimen
+from autograd_lab.widgets.op_explorer.verdict import verdict
 from autograd_lab.widgets.panels.pictures import SHARP, pixels, two_tone
 
 POINTS, SIZE = 321, (400, 250)
 
 
-def heading(specimen: Specimen) -> Html:
-    """The name and the formulas, with the checker's verdict on a rule of the user's own."""
-    parts = [markup.heading(specimen.name), _formulas(specimen.op) if specimen.op else Html()]
-    if is_users(specimen.op):
-        with suppress(ValueError):  # such as an op whose output is no float
-            report = gradcheck(specimen.f, *specimen.inputs)
-            parts.append(
-                markup.note(report.headline, colour=markup.GREEN if report else markup.VERMILION)
-            )
-    return markup.stack(*parts)
+def heading(specimen: Specimen, limits: tuple[float, float]) -> Html:
+    """The name and the formulas, with the checker's verdict on all but a built-in op."""
+    is_built_in = specimen.op is not None and not is_users(specimen.op)
+    return markup.stack(
+        markup.heading(specimen.name),
+        _formulas(specimen.op) if specimen.op else "",
+        "" if is_built_in else verdict(specimen, limits),
+    )
 
 
 def _formulas(op: Op) -> Html:
@@ -111,30 +108,35 @@ def jacobian(specimen: Specimen, output: int) -> Html:
     given = [(i, x) for i, x in enumerate(specimen.inputs) if x is not None]
     reached = {i: row[i] != 0 if i in row else np.zeros(x.shape, bool) for i, x in given}
     values = [_array(specimen.names[i], x, reached[i], np.inf) for i, x in given]
-    scale = max((np.abs(np.nan_to_num(g)).max() for g in row.values()), default=0) or 1
-    slopes = [_array(f"∂{chosen} / ∂{specimen.names[i]}", g, g != 0, scale) for i, g in row.items()]
+    scale = max(map(_largest, row.values()), default=0) or 1
+    slopes = [_array(f"∂{chosen} / ∂{specimen.names[i]}", g, False, scale) for i, g in row.items()]
     count, total = sum(int(r.sum()) for r in reached.values()), sum(x.size for _, x in given)
     return markup.stack(
         f"The gradient of {chosen} reaches {count} of {markup.count(total, 'input element')}.",
         markup.beside(*values, _array("y", specimen.output, marked, np.inf)),
         markup.beside(*slopes, _whole(specimen, output) if row else ""),
+        markup.muted("Among the derivatives, blue is negative and red positive.") if row else "",
     )
 
 
-def _array(title: str, array: Array, marked: Array, scale: float) -> Html:
+def _largest(array: Array) -> float:
+    return float(np.abs(array[np.isfinite(array)]).max(initial=0))
+
+
+def _array(title: str, array: Array, marked: Array | bool, scale: float) -> Html:
     """A table with a row for each index of the leading axes. An infinite scale leaves it plain."""
     width = array.shape[-1] if array.ndim else 1
-    rows = zip(array.reshape(-1, width).tolist(), marked.reshape(-1, width))
-    cells = [[cell(v, scale, mark, digits=2) for v, mark in zip(*row)] for row in rows]
+    marks = np.broadcast_to(marked, array.shape).reshape(-1, width)
+    rows = zip(array.reshape(-1, width).tolist(), marks)
+    cells = [[cell(v, scale, mark, digits=3) for v, mark in zip(*row)] for row in rows]
     labels = [index_text(row, array.shape[:-1]) for row in range(len(cells))]
     return grid(title, labels, range(width) if array.ndim else (), cells)
 
 
 def _whole(specimen: Specimen, output: int) -> Html:
     matrix = np.array([np.concatenate([*map(np.ravel, r.values())]) for r in specimen.jacobian])
-    colours = two_tone(
-        matrix / (np.abs(np.nan_to_num(matrix)).max() or 1), markup.BLUE, markup.ORANGE
-    )
+    colours = two_tone(matrix / (_largest(matrix) or 1), above=markup.VERMILION, below=markup.BLUE)
+    colours[~np.isfinite(matrix)] = (0, 0, 0, 1)  # black, as in a tensor's heat map
     colours[matrix == 0] = (0.5, 0.5, 0.5, 0.08)
     zoom = int(np.clip(min(200 // len(matrix), 360 // matrix.shape[1]), 2, 16))
     size = f"width:{zoom * matrix.shape[1]}px;height:{zoom * len(matrix)}px"

@@ -134,14 +134,19 @@ def _first_that_runs(
             for i, x in enumerate(given)
         ]
     failure: Exception | None = None
+    partly_undefined = []
     for sample in _examples(kind):
         arrays = sample.arrays()
         try:
             f = build(sample.attributes)
-            if all(x is None or x.size for x in arrays) and run(f, arrays)[0].size:
-                return f, arrays
+            if all(x is None or x.size for x in arrays) and (output := run(f, arrays)[0]).size:
+                if np.isfinite(output.value).all():
+                    return f, arrays
+                partly_undefined.append((f, arrays))
         except Exception as error:  # the user's code may refuse a guess in any way
             failure = failure or error
+    if partly_undefined:
+        return partly_undefined[0]
     raise GraphError(
         f"no example input suits this op ({failure}). Pass some, as in OpExplorer(op, x, y)."
     ) from failure
