@@ -31,7 +31,7 @@ def test_buttons_play_and_the_slider_walk_a_circuit(notebook):
     size, start = picture.bounding_box(), picture.get_attribute("src")
     output.get_by_role("button", name="Forward").click()
     expect(output).to_contain_text("forward step 1")
-    expect(output.locator("mjx-container").first).to_be_visible()
+    expect(output.locator("math").first).to_be_visible()
     assert picture.get_attribute("src") != start
     assert picture.bounding_box()["height"] == size["height"]
     output.get_by_role("button", name="Back").click()
@@ -46,13 +46,13 @@ def test_buttons_play_and_the_slider_walk_a_circuit(notebook):
     expect(output).to_contain_text("paths meet, so add")
     expect(output.get_by_role("button", name="Forward")).to_be_disabled()
     assert notebook.evaluate("stepper.position == stepper.walk.last")
-    assert output.locator("mjx-merror").count() == 0
+    assert output.locator("mjx-container").count() == 0 and "\\" not in output.inner_text()
 
 
 def test_a_compiled_step_fits_a_laptop_window(notebook):
     output = notebook.output(2)
     output.locator(".noUi-handle").press("End")
     expect(output).to_contain_text("update step")
-    expect(output.locator("mjx-container").first).to_be_visible()
+    expect(output.locator("math").first).to_be_visible()
     assert output.bounding_box()["height"] < 680
     assert output.locator("img").first.evaluate("image => image.naturalWidth") > 500

@@ -10,6 +10,7 @@ import numpy as np
 
 from autograd_lab.checkers import gradcheck
 from autograd_lab.checkers.differences import SMALL
+from autograd_lab.checkers.report import Report
 from autograd_lab.checkers.running import run
 from autograd_lab.core.arrays import Array
 from autograd_lab.display import markup
@@ -22,17 +23,13 @@ POINTS = 3 * SMALL
 def verdict(specimen: Specimen, limits: tuple[float, float]) -> Html:
     """The checker's finding, and where it looked."""
     try:
-        batches = _batches(specimen, limits) if specimen.is_elementwise else [specimen.inputs]
-        reports = [
-            gradcheck(specimen.f, *batch) for batch in batches if _is_finite(specimen, batch)
-        ]
+        report = _check(specimen, limits)
     except Exception as error:  # such as an output that is no float, or the user's own assertion
         return markup.note(f"Not checked. {type(error).__name__}: {error}")
-    if not reports:
+    if report is None:
         advice = "limits" if specimen.is_elementwise else "inputs"
         return markup.note(f"Not checked: the value is not finite. Pass other {advice}.")
 
-    report = min(reports, key=bool)
     example, scope = report.counterexample, "at the inputs below"
     if specimen.is_elementwise:
         example = re.sub(r"^At \[.*?\], where", "Where", example)  # the reader sees no batch
@@ -42,6 +39,15 @@ def verdict(specimen: Specimen, limits: tuple[float, float]) -> Html:
     if report:
         return markup.note(report.headline, f" Checked {scope}.", colour=markup.GREEN)
     return markup.note(report.headline, " ", example, colour=markup.VERMILION)
+
+
+def _check(specimen: Specimen, limits: tuple[float, float]) -> Report | None:
+    """The first report of a mistake, or else the last. None if there is nowhere to check."""
+    report = None
+    for batch in _batches(specimen, limits) if specimen.is_elementwise else [specimen.inputs]:
+        if _is_finite(specimen, batch) and not (report := gradcheck(specimen.f, *batch)):
+            break
+    return report
 
 
 def _batches(specimen: Specimen, limits: tuple[float, float]) -> list[list[Any]]:
