@@ -19,10 +19,10 @@ SIZE = "font-size:15px"
 FONTS = "font-family:Cambria Math,STIX Two Math,Latin Modern Math,DejaVu Math TeX Gyre,math"
 BAR = "border-top:1px solid;padding-top:0.12em"
 BRACKETS = (  # a frame without the middle of its top and bottom
-    "margin:0 2px;border:1px solid;border-image:linear-gradient(90deg,"
+    "margin:0 2px;border-collapse:separate;border:1px solid;border-image:linear-gradient(90deg,"
     "currentColor 5px,transparent 0 calc(100% - 5px),currentColor 0) 1"
 )
-ENTRY = "padding:0.2em 0.4em;text-align:right;text-align:-webkit-right"
+ENTRY = "padding:0.2em 0.5em;text-align:right;text-align:-webkit-right"
 TOKENS = {"mi", "mn", "mo", "mtext"}  # the elements that hold text
 
 
@@ -37,7 +37,9 @@ def math(latex: str) -> Html:
     source = tag("span", Html(rf"$\displaystyle {html.escape(latex)}$"), style=SIZE)
     both = tag("semantics", formula, tag("annotation-xml", source, encoding="text/html"))
     whole = tag("math", both, displaystyle="true", style=f"{SIZE};{FONTS}")
-    return tag("span", whole, style="font-size:0;display:inline-block;padding:3px 0")
+    return tag(
+        "span", whole, style="font-size:0;line-height:normal;display:inline-block;padding:3px 0"
+    )
 
 
 def math_line(latex: str) -> Html:

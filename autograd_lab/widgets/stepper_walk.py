@@ -139,13 +139,10 @@ class Walk:
         return markup.beside(*(self._array(role, value) for value, role in roles.items()))
 
     def _array(self, role: str, value: Value) -> Html:
-        title = markup.join(
-            [
-                markup.muted(role, " "),
-                typeset.math(chain.symbol(self.trace, value, self._served).latex),
-            ]
-        )
+        name = typeset.math(chain.symbol(self.trace, value, self._served).latex)
+        # So tall a line that a bar or a subscript does not push it out of its row.
+        title = markup.tag("div", markup.muted(role, " "), name, style="line-height:34px")
         if value.tensor.size > MOST_ELEMENTS:
             return markup.stack(title, shape_text(value.shape))
         body = brief_html(self.trace.arrays[value], most=16, width=128, height=64)
-        return markup.stack(title, markup.tag("div", body, style="margin-top:4px"))
+        return markup.stack(title, body)

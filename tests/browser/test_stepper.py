@@ -27,7 +27,7 @@ def notebook(session_lab):
 def test_buttons_play_and_the_slider_walk_a_circuit(notebook):
     output = notebook.output(1)
     expect(output).to_contain_text("Start")
-    picture = output.locator("img").first
+    picture = output.locator("img:visible").first
     size, start = picture.bounding_box(), picture.get_attribute("src")
     output.get_by_role("button", name="Forward").click()
     expect(output).to_contain_text("forward step 1")
@@ -55,4 +55,4 @@ def test_a_compiled_step_fits_a_laptop_window(notebook):
     expect(output).to_contain_text("update step")
     expect(output.locator("math").first).to_be_visible()
     assert output.bounding_box()["height"] < 680
-    assert output.locator("img").first.evaluate("image => image.naturalWidth") > 500
+    assert output.locator("img:visible").first.evaluate("image => image.naturalWidth") > 500

@@ -136,6 +136,7 @@ def _array(title: str, array: Array, marked: Array | bool, scale: float) -> Html
 def _whole(specimen: Specimen, output: int) -> Html:
     matrix = np.array([np.concatenate([*map(np.ravel, r.values())]) for r in specimen.jacobian])
     colours = two_tone(matrix / (_largest(matrix) or 1), above=markup.VERMILION, below=markup.BLUE)
+    colours[..., 3] = colours[..., 3].clip(0.2, 1)  # so that a small entry is not taken for zero
     colours[~np.isfinite(matrix)] = (0, 0, 0, 1)  # black, as in a tensor's heat map
     colours[matrix == 0] = (0.5, 0.5, 0.5, 0.08)
     zoom = int(np.clip(min(200 // len(matrix), 360 // matrix.shape[1]), 2, 16))
