@@ -16,8 +16,10 @@ from autograd_lab.training.history import History
 
 COLOURS = {"train": "#1F8AD0", "test": markup.ORANGE}  # the palette's blue is dim on a dark theme
 LEFT, RIGHT, TOP, BOTTOM = 48, 14, 24, 32  # margins, in pixels
+HALF_PAGE = (390, 190)  # two such charts fit side by side on a small laptop
 FEW_POINTS = 30  # up to here, each point gets a dot
 LARGEST = 1e300  # beyond this, an axis's own arithmetic would overflow
+ROOM = 10  # an earlier run may stretch the axis to this many times the present run's reach
 
 
 class Line(NamedTuple):
@@ -28,6 +30,7 @@ class Line(NamedTuple):
     width: float = 2.0
     dashed: bool = False
     dots: bool = False  # a scatter, with no line
+    is_earlier: bool = False  # an earlier run, which is cut off where it would crush the others
 
 
 class Axis(NamedTuple):
@@ -56,7 +59,7 @@ def chart(
     width, height = size
     arrays = [np.array(line.points, float).reshape(-1, 2) for line in lines]
     arrays = [points[np.abs(points[:, 1]) < LARGEST] for points in arrays]
-    xs, ys = np.concatenate([np.empty((0, 2)), *arrays]).T
+    xs, ys = _framed(lines, arrays).T
     low, high = (float(ys.min()), float(ys.max())) if ys.size else (0.0, 1.0)
     log = log and bool(ys.size) and low >= 0 < high
     across = linear_axis(*ranges[0]) if ranges else linear_axis(0, xs.max(initial=1))
@@ -76,8 +79,8 @@ def chart(
     grid = f"M{LEFT} {TOP}V{height - BOTTOM}H{width - RIGHT}"
     parts = [_text(title + " (log scale)" * log, LEFT, 14, "start", "font-weight:bold")]
     parts.append(_text(x_label, (LEFT + width - RIGHT) / 2, height - 3, "middle"))
+    box = {"x": LEFT, "y": TOP, "width": width - LEFT - RIGHT, "height": height - TOP - BOTTOM}
     if background:
-        box = {"x": LEFT, "y": TOP, "width": width - LEFT - RIGHT, "height": height - TOP - BOTTOM}
         parts.append(tag("foreignObject", background, **box))
     for x in across.ticks:
         parts.append(_text(f"{x:,.10g}", x_at(x), height - BOTTOM + 14, "middle"))
@@ -86,7 +89,11 @@ def chart(
         parts.append(_text(f"{100 * y:.3g}%" if percent else f"{y:.4g}", LEFT - 5, y_at(y) + 4))
     parts.append(tag("path", d=grid, stroke=ink, opacity=0.2, fill="none"))
     for line, points in zip(lines, arrays):
-        parts += _stroke(line, np.column_stack([x_at(points[:, 0]), y_at(points[:, 1])]))
+        pixels = np.column_stack([x_at(points[:, 0]), y_at(points[:, 1])]).clip(-1e6, 1e6)
+        strokes = _stroke(line, pixels)
+        if line.is_earlier:  # an inner <svg> hides what lies outside of it
+            strokes = [tag("svg", *strokes, viewBox=" ".join(map(str, box.values())), **box)]
+        parts += strokes
     legend = [
         tag("tspan", tag("tspan", "● ", fill=line.colour, dx=10), line.label)
         for line in lines
@@ -104,6 +111,21 @@ def chart(
         style="font:11px sans-serif;max-width:100%",
         **{"aria-label": f"{title} by {x_label}"},
     )
+
+
+def _framed(lines: Sequence[Line], arrays: list[Array]) -> Array:
+    """The points that the axes must hold. An earlier run may have been long, or have overflowed."""
+    present = _joined([a for line, a in zip(lines, arrays) if not line.is_earlier])
+    earlier = _joined([a for line, a in zip(lines, arrays) if line.is_earlier])
+    right, top = np.abs(present).max(0, initial=0)
+    if not present.size:  # a run that has not begun will start about where the others did
+        top = min((abs(points[0, 1]) for points in arrays if points.size), default=0)
+    is_near = (earlier[:, 0] <= max(3 * right, 20)) & (np.abs(earlier[:, 1]) <= ROOM * top)
+    return _joined([present, earlier[is_near]])
+
+
+def _joined(arrays: list[Array]) -> Array:
+    return np.concatenate([np.empty((0, 2)), *arrays])
 
 
 def _text(words: object, x: float, y: float, anchor: str = "end", style: str = "") -> Html:
@@ -175,16 +197,9 @@ def measure_charts(
             if (name := f"{part}_{measure}") in curves
         ]
         if lines:
-            # A long earlier run must not squeeze this one into a sliver at the left edge.
-            reach = 3 * max((x for line in lines for x, _ in line.points[-1:]), default=0)
-            earlier = [_up_to(max(reach, 20), line) for line in behind.get(measure, [])]
-            lines, is_loss = earlier + lines, measure == "loss"
-            charts.append(chart(lines, measure, log=is_loss, percent=not is_loss, ink=ink))
+            lines, is_loss = behind.get(measure, []) + lines, measure == "loss"
+            charts.append(chart(lines, measure, "epoch", HALF_PAGE, is_loss, not is_loss, ink))
     return charts
-
-
-def _up_to(end: float, line: Line) -> Line:
-    return line._replace(points=[point for point in line.points if point[0] <= end])
 
 
 def history_bundle(history: History, text: str) -> dict[str, str]:

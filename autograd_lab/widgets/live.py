@@ -1,32 +1,37 @@
-"""Runs a widget's work in short slices on the kernel's event loop, so other cells stay usable.
+"""Runs a widget's work in short slices, one for each frame that the page asks for.
 
-A widget's callbacks may arrive on another thread. They hand their work to `Live.do`, and so all
-that touches the model happens on the main thread, between two slices.
+Other cells run between two frames, and a run whose page is gone gets no further frame.
+
+Every control answers inside its handler, since Colab drops updates that come later. JupyterLab
+calls handlers on another thread, though. There `Live.do` hands the work to the cells' thread, so
+that it never touches the model at the same time as a cell.
 """
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+import threading
+import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial
-from time import perf_counter
-from typing import Any
+from typing import Any, ClassVar
 
 import ipywidgets as widgets
-from IPython.core.getipython import get_ipython
 
-from autograd_lab.display import markup
+from autograd_lab.training.fitting import holding_interrupts
+from autograd_lab.widgets import kernel
+from autograd_lab.widgets.heartbeat import Heartbeat
+from autograd_lab.widgets.notices import Notices
+from autograd_lab.widgets.still import Still
 
 FRAME = 0.05  # seconds for a slice of work and its drawing
-REST = 0.002  # seconds between frames, in which the kernel reads its messages
 
 
 class Live:
     """`work(seconds)` computes for about that long, and returns False to pause. `draw()` shows it.
 
-    Put `button` (Run or Pause) and `message` (errors) into the layout, wrap every other callback
-    in `handler`, and call `attach` from each cell that shows the widget.
+    Put `button` (Run or Pause) and `notices` into the layout, connect the other controls with
+    `new_button` and `on_edit`, and show the whole with `display`.
 
     >>> frames = []
     >>> live = Live(work=lambda seconds: True, draw=lambda: frames.append("drawn"))
@@ -35,123 +40,178 @@ class Live:
     (['drawn'], ZeroDivisionError('division by zero'))
     """
 
-    def __init__(self, work: Callable[[float], bool], draw: Callable[[], None]) -> None:
-        self.work, self.draw = work, draw
-        self.running = False
-        self.error: Exception | None = None
-        self.button = widgets.Button(button_style="primary", layout={"width": "90px"})
-        self.button.on_click(lambda _: self.pause() if self.running else self.run())
-        self.message = widgets.HTML()
-        self._loop: asyncio.AbstractEventLoop | None = None
-        self._task: asyncio.Task[None] | None = None
-        self._shell: Any = get_ipython()
-        self._cells: set[str] = set()
-        self._refresh_is_due = False
-        self._label_button()
-        self.attach()
+    _all_running: ClassVar[set[Live]] = set()
 
-    def attach(self) -> None:
-        """Belong to the cell that is running: when it runs again, the loop pauses."""
-        with suppress(RuntimeError):  # a script has no event loop
-            self._loop = asyncio.get_running_loop()
-        if cell := running_cell():
-            self._cells.add(cell)
+    def __init__(
+        self,
+        work: Callable[[float], bool],
+        draw: Callable[[], None],
+        on_run: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.work, self.draw, self._on_run = work, draw, on_run
+        self.error: Exception | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._thread = threading.current_thread()
+        self._cells: set[str] = set()
+        self._stills: list[Callable[[], None]] = []  # each updates a saved picture
+        self._is_drawing = self._refresh_is_due = self._shown_as_running = False
+        self._drawing_time = 0.0
+
+        looks = {"button_style": "primary", "layout": {"width": "90px"}}
+        self.button = widgets.ToggleButton(description="Run", icon="play", **looks)
+        self.heartbeat = Heartbeat()
+        self.notices = Notices(self.button, self.heartbeat)
+        self._observe(self.button, "value", lambda is_on: self.run() if is_on else self.pause())
+        self._observe(self.heartbeat, "_view_count", lambda _: self.pause())
+        self.on_edit(self.heartbeat, self._frame)
+        self._attach()
+
+    @property
+    def running(self) -> bool:
+        return self in self._all_running
+
+    def display(self, widget: Any, picture: Callable[[], Mapping[str, Any]]) -> None:
+        """Show the widget in the running cell. `picture()` is what a saved notebook keeps."""
+        self._attach()
+        self.show()
+        still = Still(widget, picture())
+        self._stills.append(lambda: still.update(picture()))
 
     def run(self) -> None:
-        self.running = True
+        self._all_running.add(self)
         self.do(self._start)
 
     def pause(self) -> None:
-        self.running = False
+        if self.running:
+            self._all_running.discard(self)  # at once, ahead of a frame that is waiting
+            self.do(lambda: None)
 
     def do(self, action: Callable[[], object]) -> None:
-        """Run `action` between two slices, or at once with no event loop. Then draw."""
-        if self._loop is None or self._loop.is_closed():
+        """Run a control's action on the cells' thread. Then draw."""
+        if self._loop is None or threading.current_thread() is self._thread:
             self._act(action)
         else:
             self._loop.call_soon_threadsafe(self._act, action)
 
-    def refresh(self) -> None:
-        """Draw once the running cell is done, however often it asks."""
-        if not self._refresh_is_due:
-            self._refresh_is_due = True
-            self.do(lambda: setattr(self, "_refresh_is_due", False))
+    def new_button(self, action: Callable[[], object], **looks: Any) -> Any:
+        button = widgets.Button(**{"layout": {"width": "90px"}, **looks})
+        button.on_click(lambda _: self.do(action))
+        return button
 
-    def handler(self, action: Callable[[], object]) -> Callable[[Any], None]:
-        """`action` as a callback for `on_click` or `observe`."""
-        return lambda _: self.do(action)
+    def on_edit(self, control: Any, action: Callable[[Any], object], name: str = "value") -> None:
+        """Do `action(value)` when the user changes a control, but not when a drawing does."""
+        self._observe(control, name, lambda value: self.do(lambda: action(value)))
+
+    def settle(self) -> None:
+        """Pause, because code takes over. Then refresh."""
+        self._all_running.discard(self)
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Draw once as the running cell ends, however often it asks."""
+        if self._loop is None:
+            self.show()
+        elif not self._refresh_is_due:
+            self._refresh_is_due = True
+            kernel.listen("post_execute", self._refresh, True)
+            self._loop.call_soon_threadsafe(self._refresh)  # for code that runs outside of a cell
 
     def report(self, error: Exception | None) -> None:
         """Pause and show an error, or clear the last one."""
         self.error = error
-        if error is None:
-            self.message.value = ""
-            return
-        self.pause()
-        self._label_button()
-        text = "\n".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", [])])
-        words = markup.tag("div", text, role="alert", style="white-space:pre-wrap;line-height:1.4")
-        self.message.value = markup.note(words, colour=markup.VERMILION)
+        if error is not None:
+            self._all_running.discard(self)
+        self.notices.show_error(error)
+
+    def show(self, draw: Callable[[], None] | None = None) -> None:
+        """Draw now, or with `draw` only a part. Only for the cells' thread."""
+        was_drawing, self._is_drawing = self._is_drawing, True
+        try:
+            self._show_state()  # first, so that Pause answers before a slow picture
+            self._guarded(draw or self.draw)
+            self._show_state()
+        finally:
+            self._is_drawing = was_drawing
+
+    def _attach(self) -> None:
+        """Belong to the cell that is running: when it runs again, the run pauses."""
+        with suppress(RuntimeError):  # a script has no event loop
+            self._loop, self._thread = asyncio.get_running_loop(), threading.current_thread()
+        if cell := kernel.running_cell():
+            self._cells.add(cell)
+
+    def _observe(self, control: Any, name: str, callback: Callable[[Any], None]) -> None:
+        def changed(change: Any) -> None:
+            if not (self._is_drawing and threading.current_thread() is self._thread):
+                callback(change["new"])
+
+        control.observe(changed, name)
 
     def _act(self, action: Callable[[], object]) -> None:
-        self._guarded(action)
+        try:
+            with holding_interrupts():
+                self._guarded(action)
+        except KeyboardInterrupt:
+            self._stop_all()
         if not self.running:  # otherwise the next frame shows it
             self.show()
+            for update in self._stills:
+                self._guarded(update)
 
     def _guarded(self, action: Callable[[], object]) -> None:
         try:
             action()
-        except Exception as error:  # in a task or a callback, it would vanish
+        except Exception as error:  # in a callback, it would vanish
             self.report(error)
 
-    def show(self) -> None:
-        """Draw now. Only for the main thread."""
-        self._label_button()  # first, so that Pause answers before a slow picture
-        self._guarded(self.draw)
-
-    def _label_button(self) -> None:
-        with self.button.hold_sync():
-            self.button.description = "Pause" if self.running else "Run"
-            self.button.icon = "pause" if self.running else "play"
-
     def _start(self) -> None:
-        if self._loop is None or self._loop.is_closed():
-            raise RuntimeError("running live needs the event loop of a notebook's kernel")
         self.report(None)
-        self._label_button()
-        if self._task is None or self._task.done():
-            self._task = self._loop.create_task(self._play())
+        self._on_run()
+        if self._loop:  # later, since a kernel puts its own signal handler back after this request
+            self._loop.call_soon(kernel.hear_stop, self._stop_all)
+        self.show(self.heartbeat.ping)
 
-    async def _play(self) -> None:
-        if self._shell:
-            self._shell.events.register("pre_run_cell", self._before_cell)
-        try:
-            drawing = 0.0
-            while self.running:
-                # Work gets at least half of a frame, however slow the drawing is.
-                self._guarded(partial(self._slice, max(FRAME - drawing, FRAME / 2)))
-                if self.running:
-                    started = perf_counter()
-                    self.show()
-                    drawing = perf_counter() - started
-                    await asyncio.sleep(REST)
+    def _frame(self, answer: int) -> None:
+        if not self.running or answer != self.heartbeat.max:
+            return
+        started = time.perf_counter()
+        self.show(self.heartbeat.ping)  # now, so that the answer travels while the work is done
+        # Work gets at least half of a frame, however slow the drawing is.
+        if not self.work(max(FRAME - self._drawing_time, FRAME / 2)):
+            self._all_running.discard(self)
+        if self.running:
+            worked = time.perf_counter()
             self.show()
-        finally:
-            if self._shell:
-                self._shell.events.unregister("pre_run_cell", self._before_cell)
+            self.notices.reset_silence(is_running=self.running)
+            self._drawing_time = time.perf_counter() - worked
+            time.sleep(max(started + FRAME - time.perf_counter(), 0))
 
-    def _slice(self, seconds: float) -> None:
-        if not self.work(seconds):
-            self.pause()
+    def _show_state(self) -> None:
+        if (running := self.running) != self._shown_as_running:
+            self._shown_as_running = running
+            self.button.description, self.button.icon = (
+                ("Pause", "pause") if running else ("Run", "play")
+            )
+            self.button.value = running
+            self.notices.reset_silence(running)
+            kernel.listen("pre_run_cell", self._before_cell, running)
+            kernel.listen("post_run_cell", self._after_cell, running)
+
+    def _refresh(self) -> None:
+        if self._refresh_is_due:
+            self._refresh_is_due = False
+            kernel.listen("post_execute", self._refresh, False)
+            self.show()
 
     def _before_cell(self, _: object) -> None:
-        if running_cell() in self._cells:
-            self.pause()
+        if kernel.running_cell() in self._cells:
+            self.settle()
 
+    def _after_cell(self, result: Any) -> None:
+        if isinstance(result.error_in_exec, KeyboardInterrupt):
+            self._stop_all()
 
-def running_cell() -> str | None:
-    """The id of the notebook cell that is running, or its code where a front end sends no id."""
-    shell = get_ipython()
-    request = getattr(shell, "parent_header", None) or {}
-    cell: str | None = request.get("metadata", {}).get("cellId")
-    return cell or request.get("content", {}).get("code")
+    @classmethod
+    def _stop_all(cls) -> None:
+        """Each run has a frame on its way, which shows that it has paused."""
+        cls._all_running.clear()

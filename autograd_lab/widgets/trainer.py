@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import math
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 from autograd_lab.compiler.program import Program
 from autograd_lab.training import History, Loop, fitting
+from autograd_lab.training.health import Health
 from autograd_lab.training.loop import Callback, checked_callback, whole_number
+from autograd_lab.widgets.panels.columns import column_names
 
 if TYPE_CHECKING:
     from autograd_lab.widgets.trainer_view import TrainerView
+
+_in_charge: WeakSet[Trainer] = WeakSet()  # for each model, the trainer that used it last
 
 
 class Trainer(Loop):
@@ -37,7 +44,31 @@ class Trainer(Loop):
     ) -> None:
         super().__init__(program, train, test, batch_size, callback)
         self.classes = [] if classes is None else [str(name) for name in classes]
+        self.columns = column_names(self, train)
+        self.health = Health(self)
         self._view: TrainerView | None = None
+        self.take_charge()
+
+    @property
+    def is_in_charge(self) -> bool:
+        """False once another trainer has been made for the same weights, or has changed them."""
+        return self in _in_charge
+
+    def take_charge(self) -> None:
+        """Pause the live run of any other trainer that shares weights with this one."""
+        if not self.is_in_charge:
+            own = set(map(id, self.optimizer.parameters))
+            for other in list(_in_charge):
+                if not own.isdisjoint(map(id, other.optimizer.parameters)):
+                    _in_charge.discard(other)
+            _in_charge.add(self)
+
+    def advance(
+        self, steps: float = math.inf, epochs: float = math.inf, seconds: float = math.inf
+    ) -> bool:
+        self.take_charge()
+        self.health.check_start()
+        return super().advance(steps, epochs, seconds)
 
     def fit(self, epochs: int, callback: Callback | None = None, progress: bool = True) -> History:
         """Train on from where training stands, and return the history of the whole run.
@@ -45,6 +76,9 @@ class Trainer(Loop):
         An epoch that has begun counts as the first. `callback` stands in for the trainer's own.
         """
         epochs = whole_number("epochs", epochs, least=0)
+        self.health.check_start()
+        if self.health.ruin and not self.steps:
+            warnings.warn(self.health.ruin, stacklevel=2)
         own_callback, self.callback = self.callback, checked_callback(callback) or self.callback
         self._settle_view()
         try:
@@ -61,6 +95,7 @@ class Trainer(Loop):
 
     def reset(self) -> None:
         """Put the weights, the optimizer's state and the shuffling back to the run's start."""
+        self.take_charge()
         super().reset()
         self._settle_view()
 
@@ -79,10 +114,10 @@ class Trainer(Loop):
 
     def _show_progress(self) -> None:
         if self._view is not None:
-            self._view.draw_progress()
+            self._view.live.show(self._view.draw_progress)
 
-    def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
-        return self.view.bundle()
+    def _ipython_display_(self) -> None:
+        self.view.live.display(self.view.widget, self.view.still)
 
     def __repr__(self) -> str:
         parts = []

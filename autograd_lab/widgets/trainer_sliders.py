@@ -32,33 +32,28 @@ class Setting:
     """A slider for one attribute. A value that code sets joins the choices."""
 
     def __init__(self, label: str, choices: list[Any], live: Live, owner: Any, name: str) -> None:
-        self._choices, self._live, self._owner, self._name = choices, live, owner, name
+        self._choices, self._owner, self._name = choices, owner, name
         self._shown: float | Callable[[int], float] | None = None
-        self._following = False
         self.slider = widgets.SelectionSlider(
             options=choices,
             description=label,
+            continuous_update=False,  # or the page would send back what `follow` has set
             style={"description_width": "initial"},
-            layout={"width": "280px", "margin": "2px 2px 2px 12px"},
+            layout={"width": "280px"},
         )
         self.follow()
-        self.slider.observe(self._moved, "value")
+        live.on_edit(self.slider, self._set)
 
     def follow(self) -> None:
         value = getattr(self._owner, self._name)
         if value == self._shown:
             return
-        self._shown, self._following = value, True
+        self._shown = value
         if callable(value):  # a schedule is in charge
             self.slider.options = [("scheduled", value)]
         else:
             self.slider.options = [(f"{x:.6g}", x) for x in sorted({*self._choices, value})]
         self.slider.value, self.slider.disabled = value, callable(value)
-        self._following = False
-
-    def _moved(self, change: Any) -> None:
-        if not self._following:
-            self._live.do(lambda: self._set(change["new"]))
 
     def _set(self, value: float) -> None:
         setattr(self._owner, self._name, value)

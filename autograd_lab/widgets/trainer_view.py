@@ -16,35 +16,35 @@ from autograd_lab.display import markup
 from autograd_lab.errors import NumericalError
 from autograd_lab.training.chart import history_bundle
 from autograd_lab.widgets.live import Live
+from autograd_lab.widgets.notices import run_notice
+from autograd_lab.widgets.panels.columns import image_feed
 from autograd_lab.widgets.panels.layers import layers
 from autograd_lab.widgets.panels.predictions import Predictions
 from autograd_lab.widgets.panels.progress import curves, status
 from autograd_lab.widgets.panels.weights import weights
+from autograd_lab.widgets.still import WIDGET_VIEW as WIDGET_VIEW
 from autograd_lab.widgets.trainer_sliders import Sliders
 
 if TYPE_CHECKING:
     from autograd_lab.widgets.trainer import Trainer
 
 PANEL_SHARE = 0.05  # of the time, at most, goes to the open tab while training runs
-WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
-DIVERGED = (
-    "Training paused at step {:,}, on the last weights that were finite. If the loss was "
-    "climbing, lower the learning rate and press Reset."
-)
+DIVERGED = "Training paused at step {:,}, on the last weights that were finite. {}"
 
 
 class TrainerView:
     def __init__(self, trainer: Trainer) -> None:
         self.trainer = trainer
-        self.live = Live(self._work, self.draw)
+        self.live = Live(self._work, self.draw, on_run=trainer.take_charge)
         self._last_epoch = math.inf  # at which the loop pauses by itself
         self._frames: deque[tuple[float, int]] = deque(maxlen=20)  # (time, steps), for the speed
         self._panel_due = 0.0
         self._schedule: tuple[int, str] = (0, "")  # a batch size and its drawing
+        self._inspected: tuple[object, int] | None = None  # the rate and size that Inspect shows
 
         self.sliders = Sliders(trainer, self.live)
         self.buttons = {
-            name: self._button(name, icon, tip, action)
+            name: self.live.new_button(action, description=name, icon=icon, tooltip=tip)
             for name, icon, tip, action in (
                 ("Step", "step-forward", "Train on one batch", self._step),
                 ("Epoch", "fast-forward", "Train to the end of the epoch", self._epoch),
@@ -53,57 +53,58 @@ class TrainerView:
             )
         }
         self.status, self.curves, self.stepper = widgets.HTML(), widgets.HTML(), widgets.VBox()
+        self.warning = widgets.HTML(layout={"margin": "0"})
+        images = image_feed(trainer, trainer.columns)
         self._panels: dict[str, Callable[[], str]] = {
-            "Predictions": Predictions(trainer, trainer.classes).draw,
+            "Predictions": Predictions(trainer, trainer.classes, trainer.columns, images).draw,
             "Layers": lambda: layers(trainer),
-            "Weights": lambda: weights(trainer),
+            "Weights": lambda: weights(trainer, images),
             "Schedule": self._draw_schedule,
         }
         self.tabs = widgets.Tab([widgets.HTML(layout={"overflow": "auto"}) for _ in self._panels])
         for index, title in enumerate(self._panels):
             self.tabs.set_title(index, title)
-        self.tabs.observe(self.live.handler(self._open_tab), "selected_index")
+        self.live.on_edit(self.tabs, self._open_tab, "selected_index")
         controls = [self.live.button, *self.buttons.values(), widgets.HBox(self.sliders.widgets)]
         self.widget = widgets.VBox(
             [
                 widgets.HBox(controls, layout={"flex_flow": "row wrap"}),
-                *(self.status, self.live.message, self.curves, self.stepper, self.tabs),
+                *(self.status, self.live.notices, self.warning),
+                *(self.curves, self.stepper, self.tabs),
             ],
             layout={"max_width": "1080px"},
         )
 
-    def bundle(self) -> dict[str, Any]:
-        """The widget, and a still picture for readers who have no kernel."""
-        self.live.attach()
-        self.live.show()
+    def still(self) -> dict[str, str]:
+        """The picture for readers who have no kernel."""
         still = history_bundle(self.trainer.history, repr(self.trainer))
         hint = markup.note("Run this cell for the live controls: Run, Step, Epoch and Reset.")
         still["text/html"] += hint
-        view = {"version_major": 2, "version_minor": 0, "model_id": self.widget.model_id}
-        return still | {WIDGET_VIEW: view}
+        return still
 
     def settle(self) -> None:
         """Pause, and show what code has done to the trainer."""
-        self.live.pause()
         self.live.report(None)
         self._close_stepper()
-        self.live.refresh()
+        self.live.settle()
 
     def draw(self) -> None:
         self.draw_progress()
         if not self.live.running:
             self._frames.clear()
             self._last_epoch = math.inf
+            self._draw_stepper()
         elif perf_counter() < self._panel_due:
             return
         started, index = perf_counter(), self.tabs.selected_index or 0
+        self.warning.value = "" if self.live.error else run_notice(self.trainer)
         try:
             with rewinding():  # a dropout that is pinned on must not move the training's stream
                 content = list(self._panels.values())[index]()
         except Exception as error:  # a picture that cannot be made is no reason to stop training
             content = markup.note(f"This tab cannot be drawn. {type(error).__name__}: {error}")
         self.tabs.children[index].value = content
-        self._panel_due = started + (perf_counter() - started) / PANEL_SHARE
+        self._panel_due = started + (perf_counter() - started) / PANEL_SHARE * self.live.running
 
     def draw_progress(self) -> None:
         self._frames.append((perf_counter(), self.trainer.steps))
@@ -113,21 +114,17 @@ class TrainerView:
         self.curves.value = curves(self.trainer)
         self.sliders.follow()
 
-    def _button(self, name: str, icon: str, tip: str, action: Callable[[], None]) -> Any:
-        button = widgets.Button(description=name, icon=icon, tooltip=tip, layout={"width": "90px"})
-        button.on_click(self.live.handler(action))
-        return button
-
     def _advance(self, **limits: float) -> bool:
         self._close_stepper()  # it shows weights that are about to change
         try:
             return self.trainer.advance(**limits)
         except NumericalError as error:
-            error.add_note(DIVERGED.format(self.trainer.steps))
+            error.add_note(DIVERGED.format(self.trainer.steps, self.trainer.health.cure))
             raise
 
     def _work(self, seconds: float) -> bool:
-        return self._advance(epochs=self._last_epoch - self.trainer.epoch, seconds=seconds)
+        epochs = self._last_epoch - self.trainer.epoch
+        return self.trainer.is_in_charge and self._advance(epochs=epochs, seconds=seconds)
 
     def _step(self) -> None:
         self.live.pause()
@@ -142,18 +139,29 @@ class TrainerView:
 
     def _inspect(self) -> None:
         self.live.pause()
-        if self.stepper.children:
+        if self._inspected:
             self._close_stepper()
-            return
+        else:
+            self._open_stepper()
+
+    def _open_stepper(self) -> None:
         trace = self.trainer.program.trace(self.trainer.next_batch())
         self.stepper.children = [al.Stepper(trace)]
+        self._inspected = self.trainer.optimizer.lr, self.trainer.batch_size
+
+    def _draw_stepper(self) -> None:
+        """The next step changes with the sliders, and so must the Stepper that shows it."""
+        if self._inspected not in (None, (self.trainer.optimizer.lr, self.trainer.batch_size)):
+            self._close_stepper()
+            self._open_stepper()
 
     def _close_stepper(self) -> None:
+        self._inspected = None
         for stepper in self.stepper.children:
             self.stepper.children = []
             discard(stepper)
 
-    def _open_tab(self) -> None:
+    def _open_tab(self, _: int) -> None:
         self._panel_due, self._schedule = 0.0, (0, "")
 
     def _draw_schedule(self) -> str:

@@ -42,6 +42,8 @@ SETTINGS = {
     "notebook-extension/tracker": {"windowingMode": "none"},  # keeps every cell in the page
 }
 PANEL = "window.jupyterapp.shell.currentWidget"
+READY = """() => window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel
+    ?.status === "idle" && !document.getElementById("jupyterlab-splash")"""
 
 expect.set_options(timeout=PATIENCE * 1000 / 2)
 
@@ -108,6 +110,27 @@ class Notebook:
         output.screenshot(path=path)
         self.page.set_viewport_size(window)
 
+    def command(self, name, cell=None):
+        """Run one of JupyterLab's commands, such as "docmanager:save", with a cell selected."""
+        if cell is not None:
+            self.page.evaluate(f"{PANEL}.content.activeCellIndex = {cell}")
+        self.page.evaluate(
+            "async name => void await window.jupyterapp.commands.execute(name)", name
+        )
+
+    def kernel(self, method):
+        """Call "interrupt", "restart" or "shutdown", as the Kernel menu does."""
+        self.page.evaluate(f"{PANEL}.sessionContext.session.kernel.{method}()")
+
+    def reload(self):
+        """Reload the page. The kernel lives on, and what was not saved is lost."""
+        self.page.once("dialog", lambda dialog: dialog.accept())
+        self.page.reload()
+        self.wait_until_ready()
+
+    def wait_until_ready(self):
+        self.page.wait_for_function(READY)
+
     def close(self):
         """Shut down the kernel and the page."""
         if not self.page.is_closed():
@@ -121,7 +144,7 @@ class Lab:
         self.folder = home / "notebooks"  # the kernels' working directory
         self.notebooks = []
 
-    def open(self, source, theme="light", trusted=True, width=1280, height=800):
+    def open(self, source, theme="light", trusted=True, width=1280, height=800, file_browser=False):
         """Open a list of code cells, or a copy of a stored notebook, with a kernel of its own.
 
         `theme` is "light" or "dark". Trust matters for stored outputs only: JupyterLab trusts
@@ -143,11 +166,9 @@ class Lab:
         page = self.browser.new_context(viewport=window, color_scheme=theme).new_page()
         page.set_default_timeout(PATIENCE * 1000)
         page.goto(f"{self.url}lab/workspaces/{name}/tree/{name}.ipynb?token={self.token}")
-        page.wait_for_function(
-            """() => window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel
-                ?.status === "idle" && !document.getElementById("jupyterlab-splash")"""
-        )
-        page.evaluate("window.jupyterapp.shell.collapseLeft()")
+        page.wait_for_function(READY)
+        if not file_browser:
+            page.evaluate("window.jupyterapp.shell.collapseLeft()")
         self.notebooks.append(Notebook(page))
         return self.notebooks[-1]
 

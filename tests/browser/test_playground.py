@@ -7,6 +7,7 @@ import nbclient
 import nbformat
 import pytest
 
+from tests.browser.controls import LAPTOP, Controls
 from tests.browser.harness import expect
 
 CELLS = [
@@ -19,7 +20,7 @@ CELLS = [
 
 @pytest.fixture(scope="module")
 def notebook(session_lab):
-    notebook = session_lab.open(CELLS)
+    notebook = session_lab.open(CELLS, **LAPTOP)
     notebook.run(0)
     yield notebook
     notebook.close()
@@ -47,7 +48,8 @@ def test_the_circle_is_solved_and_the_download_repeats_the_run(notebook):
     assert notebook.evaluate("playground.predict([[0, 0], [4, 0]]).tolist()") == [1, 0]
 
     output.get_by_title("Layer 1, unit 2").click()
-    type_into(output.locator(".widget-hslider", has_text="bias"), "-2.5")
+    output.get_by_role("spinbutton").first.fill("-2.5")
+    output.get_by_role("spinbutton").first.press("Enter")
     output.get_by_role("tab", name="Export").click()
     expect(output).to_contain_text("values[1] = -2.5")
     with notebook.page.expect_download() as download:
@@ -60,15 +62,48 @@ def test_the_circle_is_solved_and_the_download_repeats_the_run(notebook):
 
 def test_it_fits_a_laptop_and_running_the_cell_again_stops_the_old_loop(notebook):
     output = notebook.output(0)
-    network, prediction = (
-        output.locator(f"svg[aria-label={name}]").bounding_box()
-        for name in ("network", "prediction")
-    )
-    assert network["x"] + network["width"] <= prediction["x"] < 1100 - prediction["width"]
+    pictures = (output.locator(f"svg[aria-label^={n}]") for n in ("network", "prediction", "loss"))
+    Controls(output).fit_the_window(*pictures)
     press(output, "Run")
     expect(output.get_by_role("button", name="Pause")).to_be_visible()
     notebook.run(0)
     assert notebook.evaluate("previous.view.live.running") is False
+
+
+def test_looking_at_neurons_changes_nothing(lab):
+    notebook = lab.open(
+        [
+            "import autograd_lab as al\nrun = al.Playground(init='tiny', layers=[8, 8])\n"
+            "run.set_weight(0, 0, 0, 3.2)\nrun"
+        ]
+    )
+    notebook.run(0)
+    output, widget = notebook.output(0), Controls(notebook.output(0))
+    boxes = output.get_by_role("spinbutton")
+
+    def look_around():
+        for unit in (1, 2, 3):
+            for layer, count in ((2, 9), (1, 3)):
+                output.get_by_title(f"Layer {layer}, unit {unit}").click()
+                expect(boxes).to_have_count(count)
+                boxes.last.focus()
+
+    script = notebook.evaluate("run.code()")
+    look_around()
+    output.get_by_title("Layer 1, unit 1").click()
+    expect(boxes.nth(1)).to_have_value("3.2")
+    assert notebook.evaluate("run.code()") == script
+    widget.button("Run").click()
+    look_around()
+    widget.pause()
+    assert notebook.evaluate("run.trainer.steps > 0 and run.code().count('.value = ')") == 1
+    expect(output.get_by_role("alert")).to_have_count(0)
+
+    before = boxes.first.input_value()  # a drag still counts
+    bias = output.locator(".widget-hslider", has_text="bias")
+    bias.locator(".noUi-handle, .ui-slider-handle").drag_to(boxes.first)
+    expect(boxes.first).to_have_value("3")
+    assert before != "3" and notebook.evaluate("run.layers[0].bias.value[2].item()") == 3
 
 
 def test_the_explorer_moves_its_tangent_and_picks_an_output(notebook):

@@ -1,10 +1,9 @@
 """The Trainer in a real JupyterLab. The tests share a kernel, and each makes a new trainer."""
 
-import re
-
 import nbformat
 import pytest
 
+from tests.browser.controls import LAPTOP, Controls
 from tests.browser.harness import PANEL, expect
 from tests.training.programs import MAIN_JOB
 
@@ -14,34 +13,9 @@ WEIGHTS = "[p.value.tolist() for p in model.parameters()]"
 
 @pytest.fixture(scope="module")
 def notebook(session_lab):
-    notebook = session_lab.open([BUILD, "6 * 7", "trainer.fit(3)", "trainer.fit(10**6)"])
+    notebook = session_lab.open([BUILD, "6 * 7", "trainer.fit(3)", "trainer.fit(10**6)"], **LAPTOP)
     yield notebook
     notebook.close()
-
-
-class Controls:
-    def __init__(self, output):
-        self.output = output
-
-    def button(self, name):
-        return self.output.get_by_role("button", name=name)
-
-    def shows(self, pattern):
-        expect(self.output).to_contain_text(re.compile(pattern))
-
-    def start(self):
-        self.button("Run").click()
-        self.shows("steps/s")
-
-    def pause(self):
-        self.button("Pause").click()
-        expect(self.button("Run")).to_be_visible()
-
-    def nudge(self, label, key):
-        slider = self.output.locator(".widget-hslider", has_text=label)
-        before = slider.inner_text()
-        slider.locator(".noUi-handle").press(key)
-        expect(slider).not_to_have_text(before, use_inner_text=True)
 
 
 @pytest.fixture
@@ -64,6 +38,30 @@ def test_it_trains_while_other_cells_run_and_pauses(notebook, widget):
     widget.shows(f"step {steps:,}")
     notebook.page.wait_for_timeout(300)
     assert notebook.evaluate("trainer.steps") == steps
+
+
+def test_run_the_charts_and_the_predictions_fit_a_laptop_together(widget):
+    widget.button("Epoch").click()
+    widget.shows(r"epoch 1\s")
+    charts = widget.output.locator("svg[role=img]")
+    widget.fit_the_window(charts.nth(0), charts.nth(1), widget.output.get_by_role("table"))
+
+
+def test_a_collapse_is_explained(notebook, widget):
+    notebook.evaluate("setattr(program.optimizer, 'lr', 1)")
+    widget.start()
+    widget.shows("nearly every input the same answer")
+    widget.pause()
+
+
+def test_values_that_code_sets_do_not_come_back_changed(notebook, widget):
+    for lr, size in ((40.0, 5000), (10.0, 1024), (0.0123, 7), (0.01, 32)):
+        notebook.evaluate(
+            f"setattr(program.optimizer, 'lr', {lr}), setattr(trainer, 'batch_size', {size})"
+        )
+        widget.button("Reset").click()
+        widget.shows(rf"Learning rate\s*{lr:g}\s*Batch size\s*{size}\s")
+        assert notebook.evaluate("program.optimizer.lr, trainer.batch_size") == [lr, size]
 
 
 def test_sliders_move_in_mid_run(notebook, widget):
@@ -118,7 +116,7 @@ def test_divergence_is_explained_and_reset_recovers(notebook, widget):
     notebook.evaluate("setattr(program.optimizer, 'lr', 1e30)")
     widget.button("Run").click()
     alert = widget.output.get_by_role("alert")
-    expect(alert).to_contain_text("lower the learning rate")
+    expect(alert).to_contain_text("Lower the learning rate")
     widget.nudge("Learning rate", "ArrowLeft")
     widget.button("Reset").click()
     expect(alert).to_have_count(0)

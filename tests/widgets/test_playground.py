@@ -1,6 +1,7 @@
 """The Playground with no browser: its runs, its export, and its widgets driven from Python."""
 
 import base64
+import dataclasses
 import re
 from xml.etree import ElementTree
 
@@ -11,6 +12,7 @@ import pytest
 import autograd_lab as al
 from autograd_lab.widgets.playground import settings
 from tests.support import close, finite_differences, same_state
+from tests.widgets.page import frame, press_run
 
 POINTS = np.random.default_rng(0).normal([200, -3], [50, 0.01], (60, 2))
 
@@ -97,10 +99,38 @@ def test_own_classes_in_any_units_are_learnt_and_exported():
     X = pd.DataFrame(POINTS, columns=["<b>mass", "$depth$"])
     y = pd.Series(np.array(["a'\n", "b", "c"])[np.digitize(POINTS[:, 0], [180, 220])])
     playground = al.Playground((X, y), optimizer="adam", train_share=0.8).train(60)
-    assert playground.predict([[100, -3], [200, -3], [300, -3]]).tolist() == [0, 1, 2]
+    assert playground.predict([[100, -3], [200, -3], [300, -3]]).tolist() == ["a'\n", "b", "c"]
     assert repeats_the_run(playground)
     playground.view.live.show()
     assert "&lt;b&gt;mass" in playground.view.answer.value
+
+
+@pytest.mark.parametrize("labels", [[1, 2, 3], [-1.0, 1.0, 7.0], [True, False, True]], ids=str)
+def test_predict_answers_with_the_labels_that_it_was_given(labels):
+    y = np.array(labels)[np.digitize(POINTS[:, 0], [180, 220])]
+    playground = al.Playground((POINTS, y), optimizer="adam", train_share=0.8).train(60)
+    predicted = playground.predict([[150, -3], [200, -3], [250, -3]])
+    assert predicted.tolist() == labels and predicted.dtype == y.dtype
+    playground.set(data="circle")
+    assert set(playground.predict(POINTS)) <= {0, 1}
+
+
+def test_predict_answers_with_a_data_sets_own_class_numbers():
+    data = dataclasses.replace(al.datasets.blobs(classes=2), classes=("zebra", "ant"))
+    playground = al.Playground(data, layers=[]).train(20)
+    assert (playground.predict(data.test[0]) == data.test[1]).mean() > 0.9
+    assert playground.own.classes == ("zebra", "ant")
+
+
+def test_predict_finds_columns_by_name():
+    X = pd.DataFrame(POINTS, columns=["mass", "depth"])
+    playground = al.Playground((X, X["mass"] > 200), layers=[]).train(20)
+    expected = playground.predict(POINTS)
+    assert len(set(expected)) == 2
+    for table in (X[["depth", "mass"]], X.assign(more=0), pd.DataFrame(POINTS)):
+        assert np.array_equal(playground.predict(table), expected)
+    with pytest.raises(al.ShapeError, match="learnt from the columns"):
+        playground.predict(X.rename(columns={"mass": "age"}))
 
 
 def test_an_own_regression_answers_in_the_units_of_its_targets():
@@ -152,10 +182,13 @@ def test_the_widgets_change_the_run_and_follow_it():
     assert "norm" in view.network.picture.value
 
     view.network.buttons["Layer 2, unit 3"].click()
-    view.editor.sliders[2].value = -2.5
+    view.editor.controls[2].slider.value = -250
     assert playground.layers[1].weight.value[2, 1] == -2.5
     playground.set(activation="relu", init="zeros")
-    assert view.controls.fields["activation"].value == "relu" and view.editor.sliders[2].value == 0
+    assert (
+        view.controls.fields["activation"].value == "relu"
+        and view.editor.controls[2].box.value == 0
+    )
     assert view.network.picture.value.count("dead") == 9
     view.tabs.selected_index = 1
     assert "<img" in view.pages["schedule"].value and view.live.error is None
@@ -178,15 +211,36 @@ def test_divergence_is_explained_and_reset_clears_it():
     view = playground.view
     view.live.show()
     view.buttons["step"].click()
-    assert "lower the learning rate" in view.live.message.value and repeats_the_run(playground)
+    message = view.live.notices.message.value
+    assert "Lower the learning rate" in message and repeats_the_run(playground)
+    assert "line " not in message and "max_grad_norm" not in message
     view.buttons["reset"].click()
-    assert view.live.message.value == ""
+    assert view.live.notices.message.value == ""
+
+
+def test_solved_is_shown_only_while_it_holds():
+    playground = al.Playground("gaussian", layers=[]).train(5)
+    playground.view.live.show()
+    assert "Solved" in playground.view.challenge.value
+    playground.set_weight(0, 0, None, 1000)
+    assert "Solved" not in playground.view.challenge.value
+    assert "lost again" in playground.view.challenge.value
+
+
+def test_it_pauses_when_a_trainer_takes_its_model():
+    playground = al.Playground()
+    press_run(playground.view.live)
+    frame(playground.view.live)
+    steps = playground.trainer.steps
+    al.Trainer(playground.program, playground.trainer.train.feeds)
+    frame(playground.view.live)
+    assert playground.trainer.steps == steps > 0 and not playground.view.live.running
 
 
 def test_a_teacher_can_hide_every_control_but_run():
     def controls(widget):
         if not hasattr(widget, "children"):
-            return [] if type(widget).__name__ == "HTML" else [widget]
+            return [] if type(widget).__name__ in ("HTML", "Heartbeat") else [widget]
         return [control for child in widget.children for control in controls(child)]
 
     view = al.Playground(hide=settings.CONTROLS).view
@@ -197,7 +251,7 @@ def test_a_teacher_can_hide_every_control_but_run():
 
 
 def test_the_still_picture_is_valid_and_the_same_each_time():
-    first, second = (al.Playground("bumps")._repr_mimebundle_()["text/html"] for _ in range(2))
+    first, second = (al.Playground("bumps").view.still()["text/html"] for _ in range(2))
     pictures = re.findall(r'svg\+xml;base64,([^"]*)"', first)
     titles = [ElementTree.fromstring(base64.b64decode(p)).get("aria-label") for p in pictures]
     assert first == second and titles == ["network", "prediction"]

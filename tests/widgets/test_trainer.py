@@ -1,65 +1,80 @@
-import asyncio
-
 import numpy as np
+import pytest
 
 import autograd_lab as al
 from autograd_lab.core.randomness import generator
 from tests.training.programs import blobs, classifier, line, state_of, stateful_trainer
-from tests.widgets.test_live import until
-
-
-async def run_until_paused(view, button=None):
-    (button or view.live.button).click()
-    await asyncio.sleep(0)
-    await until(lambda: not view.live.running)
-    await until(lambda: view.live.button.description == "Run")
+from tests.widgets.page import frame, press_run, until_paused
 
 
 def test_the_widget_and_fit_give_the_same_weights():
     expected, trainer = stateful_trainer()
     trainer.fit(6)
 
-    async def scene():
-        model, trainer = stateful_trainer(callback=lambda history: history.epochs == 6)
-        view = trainer.view
-        for tab in range(4):  # looking draws no random number and moves no statistic
-            view.tabs.selected_index = tab
-            view.buttons["Step"].click()
-            view.buttons["Inspect"].click()
-            await asyncio.sleep(0)
-        assert trainer.steps == 4
-        await run_until_paused(view, view.buttons["Epoch"])
-        assert (trainer.epoch, trainer.position) == (1, 0)
-        await run_until_paused(view)
-        assert view.live.error is None and state_of(model) == state_of(expected)
-
-    asyncio.run(scene())
+    model, trainer = stateful_trainer(callback=lambda history: history.epochs == 6)
+    view = trainer.view
+    for tab in range(4):  # looking draws no random number and moves no statistic
+        view.tabs.selected_index = tab
+        view.buttons["Step"].click()
+        view.buttons["Inspect"].click()
+    assert trainer.steps == 4
+    view.buttons["Epoch"].click()
+    until_paused(view.live)
+    assert (trainer.epoch, trainer.position) == (1, 0)
+    press_run(view.live)
+    until_paused(view.live)
+    assert view.live.error is None and state_of(model) == state_of(expected)
 
 
 def test_quick_clicks_on_epoch_each_count():
-    async def scene():
-        trainer = stateful_trainer()[1]
+    trainer = stateful_trainer()[1]
+    for _ in range(3):
         trainer.view.buttons["Epoch"].click()
-        trainer.view.buttons["Epoch"].click()
-        await run_until_paused(trainer.view, trainer.view.buttons["Epoch"])
-        assert trainer.epoch == 3
-
-    asyncio.run(scene())
+    until_paused(trainer.view.live)
+    assert trainer.epoch == 3
 
 
 def test_sliders_act_while_it_runs_and_fit_takes_over():
-    async def scene():
-        trainer = stateful_trainer()[1]
-        view = trainer.view
-        view.live.run()
-        await until(lambda: "steps/s" in view.status.value)
-        view.sliders.rate.slider.value, view.sliders.size.slider.value = 0.002, 16
-        await until(lambda: (trainer.optimizer.lr, trainer.batch_size) == (0.002, 16))
-        assert view.live.running
-        trainer.fit(1)
-        assert not view.live.running
+    trainer = stateful_trainer()[1]
+    view = trainer.view
+    press_run(view.live)
+    frame(view.live)
+    view.sliders.rate.slider.value, view.sliders.size.slider.value = 0.002, 16
+    assert (trainer.optimizer.lr, trainer.batch_size) == (0.002, 16) and view.live.running
+    trainer.fit(1)
+    assert not view.live.running
 
-    asyncio.run(scene())
+
+@pytest.mark.parametrize("use", ["make", "step", "fit", "reset", "run"])
+def test_a_run_pauses_when_another_trainer_takes_its_model(use):
+    model, trainer = stateful_trainer()
+    other = al.Trainer(trainer.program, blobs())
+    unrelated = stateful_trainer()[1]
+    press_run(trainer.view.live)
+    unrelated.step()
+    frame(trainer.view.live)
+    assert trainer.view.live.running and trainer.steps
+    last_layer = trainer.program.graph.compile(al.optim.SGD(model[-1].parameters(), lr=0.1))
+    {
+        "make": lambda: al.Trainer(last_layer, blobs()),
+        "step": other.step,
+        "fit": lambda: other.fit(1),
+        "reset": other.reset,
+        "run": lambda: press_run(other.view.live),
+    }[use]()
+    before = state_of(model)
+    frame(trainer.view.live)
+    assert state_of(model) == before and not trainer.view.live.running
+    assert "another trainer" in trainer.view.warning.value
+
+
+def test_the_first_frame_of_a_run_draws_the_open_tab():
+    view = stateful_trainer()[1].view
+    view.live.show()
+    before = view.tabs.children[0].value
+    press_run(view.live)
+    frame(view.live)
+    assert view.tabs.children[0].value != before
 
 
 def test_sliders_follow_code_and_never_round_its_values():
@@ -67,7 +82,7 @@ def test_sliders_follow_code_and_never_round_its_values():
     sliders = trainer.view.sliders
     for lr, size in ((0.0123, 7), (0.0, 5000), (40.0, 2)):
         trainer.optimizer.lr, trainer.batch_size = lr, size
-        trainer.view.draw()
+        trainer.view.live.show()
         assert (sliders.rate.slider.value, sliders.size.slider.value) == (lr, size)
         assert (trainer.optimizer.lr, trainer.batch_size) == (lr, size)
 
@@ -91,20 +106,17 @@ def test_reset_keeps_the_earlier_run_as_a_faint_curve():
 
 
 def test_divergence_pauses_and_explains_itself():
-    async def scene():
-        w, program = line(lr=10)
-        view = al.Trainer(program, (np.ones(9), np.ones(9)), (np.ones(2), np.ones(2))).view
-        await run_until_paused(view)
-        assert np.isfinite(w.value) and isinstance(view.live.error, al.NumericalError)
-        assert "lower the learning rate and press Reset" in view.live.message.value
-        for tab in (1, 2, 0):
-            view.tabs.selected_index = tab
-            await asyncio.sleep(0)
-            assert "cannot be drawn" not in view.tabs.children[tab].value
-        view.buttons["Reset"].click()
-        await until(lambda: not view.live.message.value)
-
-    asyncio.run(scene())
+    w, program = line(lr=10)
+    view = al.Trainer(program, (np.ones(9), np.ones(9)), (np.ones(2), np.ones(2))).view
+    press_run(view.live)
+    until_paused(view.live)
+    assert np.isfinite(w.value) and isinstance(view.live.error, al.NumericalError)
+    assert "Lower the learning rate and press Reset" in view.live.notices.message.value
+    for tab in (1, 2, 0):
+        view.tabs.selected_index = tab
+        assert "cannot be drawn" not in view.tabs.children[tab].value
+    view.buttons["Reset"].click()
+    assert not view.live.notices.message.value
 
 
 def test_only_the_open_tab_is_drawn():
@@ -125,6 +137,8 @@ def test_inspect_opens_a_stepper_on_the_next_batch_until_training_goes_on(monkey
     trainer.view.buttons["Inspect"].click()
     assert trainer.view.stepper.children
     assert np.array_equal(traces[0].values["x"], trainer.next_batch()["x"])
+    trainer.view.sliders.size.slider.value = 2
+    assert len(traces[-1].values["x"]) == 2 and len(trainer.view.stepper.children) == 1
     trainer.view.buttons["Step"].click()
     assert not trainer.view.stepper.children
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 from matplotlib.colors import to_rgb
@@ -12,11 +12,9 @@ from autograd_lab.core.arrays import Array
 from autograd_lab.display import markup
 from autograd_lab.display.arrays import pixel_image
 from autograd_lab.display.markup import Html, tag
-from autograd_lab.training import Loop
 from autograd_lab.training.chart import COLOURS
 
 SHARP = "image-rendering:pixelated"
-SMALLEST_IMAGE = 7  # a row of 4, 9 or 16 numbers is more likely to come from a table
 
 
 def row(*children: object, gap: int = 16) -> Html:
@@ -26,6 +24,14 @@ def row(*children: object, gap: int = 16) -> Html:
 
 def titled(title: object, *children: object) -> Html:
     return tag("div", tag("div", markup.muted(title)), *children, style="align-self:flex-start")
+
+
+def key(names: Iterable[object], colours: Iterable[str]) -> list[Html]:
+    """A coloured dot and a name for each class."""
+    return [
+        tag("span", tag("span", "● ", style=f"color:{colour}"), markup.shorten(str(name)))
+        for name, colour in zip(names, colours)
+    ]
 
 
 def bar(share: float, colour: str) -> Html:
@@ -78,17 +84,3 @@ def tiles(images: Array, columns: int) -> Array:
     padded = np.pad(images.astype(float), padding, constant_values=np.nan)
     sheet = padded.reshape(rows, columns, height + 1, width + 1).swapaxes(1, 2)
     return sheet.reshape(rows * (height + 1), -1)[:-1, :-1]
-
-
-def image_feed(loop: Loop) -> tuple[str, tuple[int, int, int]] | None:
-    """The name of an input that looks like images, and their (channels, height, width)."""
-    for name, axis in loop.train.axes.items():
-        placeholder = loop.program.placeholders[name]
-        if axis == 0 and placeholder.role == "input" and placeholder.dtype.kind == "f":
-            shape: Any = loop.train.feeds[name].shape[1:]
-            side = math.isqrt(math.prod(shape))
-            if shape in ((side * side,), (side, side)) and side >= SMALLEST_IMAGE:
-                return name, (1, side, side)
-            if len(shape) == 3 and shape[0] in (1, 3):
-                return name, shape
-    return None

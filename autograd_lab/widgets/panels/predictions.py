@@ -9,66 +9,64 @@ from functools import cached_property
 import numpy as np
 from matplotlib.colors import to_rgb
 
-from autograd_lab.compiler.program import Program
 from autograd_lab.core.arrays import Array
 from autograd_lab.display import markup
 from autograd_lab.display.markup import Html
 from autograd_lab.training import Loop
+from autograd_lab.training.answers import Answers
 from autograd_lab.training.chart import COLOURS, Line, chart
-from autograd_lab.training.metrics import always_computed, operands, watching
+from autograd_lab.training.metrics import BINARY
 from autograd_lab.training.samples import Feeds
 from autograd_lab.widgets.panels import pictures
-from autograd_lab.widgets.panels.examples import class_colour, confusion, gallery, reconstructions
+from autograd_lab.widgets.panels.columns import ColumnNames, ImageFeed
+from autograd_lab.widgets.panels.examples import class_colours, confusion, gallery, reconstructions
 
 SAMPLES = 500
 GRID = 64  # points along each side of a map
-SIZE = (400, 320)
+SIZE = (380, 240)
 
 
 class Predictions:
-    def __init__(self, loop: Loop, classes: Sequence[str] = ()) -> None:
-        self.loop, self.classes = loop, classes
+    def __init__(
+        self, loop: Loop, classes: Sequence[str], columns: ColumnNames, images: ImageFeed | None
+    ) -> None:
+        self.loop, self.classes, self.columns, self.images = loop, classes, columns, images
+        self.answers = Answers(loop)
         self.part = "test" if loop.test else "training"
         self.shown = (loop.test or loop.train).spread(SAMPLES)
-        self.images = pictures.image_feed(loop)
 
     def draw(self) -> Html:
+        if not self.answers.ends:
+            return markup.muted("The graph has no output that the training data can compute.")
         with np.errstate(all="ignore"):  # weights that diverged are drawn too
-            parts = self._classification() if self.loop.evaluator.cross_entropy else self._values()
-        return pictures.row(*parts, gap=32)
+            has_classes = self.loop.evaluator.cross_entropy is not None
+            parts = self._image_to_image() or (
+                self._classification() if has_classes else self._values()
+            )
+        return pictures.row(*parts, gap=24)
 
-    @cached_property
-    def _ends(self) -> dict[str, int]:
-        """The tensor ids of the model's "scores" and, if there is one, of their "target"."""
-        graph, program = self.loop.program.graph, self.loop.program
-        if node := self.loop.evaluator.cross_entropy:
-            return operands(node)
-        errors = [node for node in always_computed(graph) if node.op == "mse_loss"]
-        if len(errors) == 1 and (id := errors[0].inputs[1]) is not None:
-            is_fed = graph.nodes[graph.tensors[id].node].op in ("input", "target")
-            if is_fed or not graph.outputs:
-                return operands(errors[0])
-        if not graph.outputs or not set(program.needs("predict")) <= set(self.shown):
-            return {}
-        scores = next(iter(graph.outputs.values()))
-        targets = [graph.nodes[id].outputs[0] for id in graph.nodes_of_type("target")]
-        alike = [id for id in targets if graph.tensors[id].shape == graph.tensors[scores].shape]
-        return dict(zip(("scores", "target"), [scores, *alike]))
-
-    @cached_property
-    def _paired(self) -> Program:
-        return watching(self.loop.program.graph, self._ends).compile()
-
-    @cached_property
-    def _model(self) -> Program:
-        return watching(self.loop.program.graph, {"scores": self._ends["scores"]}).compile()
+    def _image_to_image(self) -> list[Html]:
+        """An autoencoder's pictures, whatever its loss."""
+        if not self.images:
+            return []
+        images, outputs = (
+            self.shown[self.images[0]],
+            self.answers.model.predict(self.shown)["scores"],
+        )
+        if outputs.size != images.size:
+            return []
+        if (loss := self.loop.evaluator.cross_entropy) and loss.op == BINARY:
+            outputs = (1 + np.tanh(outputs / 2)) / 2  # the sigmoid that the loss holds
+        elif loss:
+            return []
+        pair = (x.reshape(-1, *self.images[1]) for x in (images, outputs))
+        return [pictures.titled(f"{self.part} images, and the output", reconstructions(*pair))]
 
     @cached_property
     def _plotted(self) -> tuple[str, int]:
         """The one input that varies by sample and its number of columns, or 0 if there is none."""
-        placeholders = {
-            name: self._model.placeholders[name] for name in self._model.needs("predict")
-        }
+        model = self.answers.model
+        placeholders = {name: model.placeholders[name] for name in model.needs("predict")}
         free = {
             name: x for name, x in placeholders.items() if x.ndim and not isinstance(x.size, int)
         }
@@ -93,20 +91,23 @@ class Predictions:
 
     def _boundary(self, names: list[str]) -> Html:
         evaluator = self.loop.evaluator
-        lines, seen = [], []
+        lines, seen, colours = [], [], class_colours(len(names))
         for samples in filter(None, (self.loop.train, self.loop.test)):
             feeds, is_main = samples.spread(SAMPLES), samples is (self.loop.test or self.loop.train)
             points, true = feeds[self._plotted[0]], evaluator.classify(feeds)[1].ravel()
             seen.append(points)
-            for k, name in enumerate(names):
-                label = markup.shorten(name, 10) if is_main and len(names) <= 4 else ""
+            for k, colour in enumerate(colours):
                 dots = points[true == k].tolist()
-                lines.append(Line(dots, class_colour(k), label, 1 if is_main else 0.35, dots=True))
+                lines.append(Line(dots, colour, opacity=1 if is_main else 0.35, dots=True))
         scores, ranges = self._on_grid(np.concatenate(seen))
-        palette = np.array([(*to_rgb(class_colour(k)), 0.22) for k in range(len(names))])
+        palette = np.array([(*to_rgb(colour), 0.22) for colour in colours])
         regions = palette[evaluator.labels(scores).reshape(GRID, GRID)]
         title = "decision boundary" + " (test data is solid)" * bool(self.loop.test)
-        return self._map(title, lines, regions, ranges)
+        parts = (
+            self._map(title, lines, regions, ranges),
+            pictures.row(*pictures.key(names, colours)),
+        )
+        return markup.tag("div", *parts, style=f"max-width:{SIZE[0]}px")
 
     def _on_grid(self, points: Array) -> tuple[Array, list[tuple[float, float]]]:
         """The model's scores over the plane around these points, from the top left."""
@@ -117,26 +118,23 @@ class Predictions:
         return self._scores_at(grid), list(zip(low.tolist(), high.tolist()))
 
     def _scores_at(self, points: Array) -> Array:
-        scores: Array = self._model.predict(self.shown | {self._plotted[0]: points})["scores"]
+        feeds = self.shown | {self._plotted[0]: points}
+        scores: Array = self.answers.model.predict(feeds)["scores"]
         return scores
 
     def _map(
         self, title: str, lines: list[Line], colours: Array, ranges: list[tuple[float, float]]
     ) -> Html:
-        name = markup.shorten(self._plotted[0], 16)
-        axes = f"{name}[:, 0] across, {name}[:, 1] up"
+        name = self._plotted[0]
+        names = self.columns.get(name) or [f"{name}[:, 0]", f"{name}[:, 1]"]
+        axes = "{} across, {} up".format(*(markup.shorten(name, 24) for name in names))
         picture = pictures.pixels(colours, title, "width:100%;height:100%")
         return chart(lines, title, axes, SIZE, ranges=ranges, background=picture)
 
     def _values(self) -> list[Html]:
-        if not self._ends:
-            return [markup.muted("The graph has no output that the training data can compute.")]
-        results = self._paired.predict(self.shown)
+        results = self.answers.paired.predict(self.shown)
         scores, target = results["scores"], results.get("target")
         name, columns = self._plotted
-        if self.images and scores.shape == self.shown[self.images[0]].shape:
-            pair = (x.reshape(-1, *self.images[1]) for x in (self.shown[self.images[0]], scores))
-            return [pictures.titled(f"{self.part} images, and the output", reconstructions(*pair))]
         parts = []
         if columns == 1 and scores.shape[:1] == self.shown[name].shape[:1]:
             parts.append(self._fitted_curve())
@@ -157,8 +155,8 @@ class Predictions:
             if samples:
                 feeds: Feeds = samples.spread(SAMPLES)
                 inputs.append(feeds[name].ravel())
-                if "target" in self._ends:
-                    targets = _columns(self._paired.predict(feeds)["target"])
+                if "target" in self.answers.ends:
+                    targets = _columns(self.answers.paired.predict(feeds)["target"])
                     lines += [
                         Line(_pairs(inputs[-1], y), COLOURS[part], part * (i == 0), 0.7, dots=True)
                         for i, y in enumerate(targets)
@@ -167,7 +165,8 @@ class Predictions:
         for i, outputs in enumerate(_columns(self._scores_at(across))):
             lines.append(Line(_pairs(across, outputs), markup.GREEN, "model" * (i == 0), width=3))
         ranges = [(float(across[0]), float(across[-1]))]
-        return chart(lines, "fitted curve", markup.shorten(name), SIZE, ranges=ranges)
+        label = markup.shorten(self.columns.get(name, [name])[0])
+        return chart(lines, "fitted curve", label, SIZE, ranges=ranges)
 
     def _against_target(self, scores: Array, target: Array) -> Html:
         every = 1 + target.size // SAMPLES
@@ -178,7 +177,10 @@ class Predictions:
             Line(points, COLOURS["test" if self.loop.test else "train"], "", 0.7, dots=True),
         ]
         title = f"prediction against target, {self.part} data"
-        return chart(lines, title, "target", SIZE, ranges=[ends])
+        feeds = self.loop.program.placeholders
+        names = [n for feed, ns in self.columns.items() if feeds[feed].role == "target" for n in ns]
+        label = markup.shorten(f"target: {', '.join(names)}", 50) if names else "target"
+        return chart(lines, title, label, SIZE, ranges=[ends])
 
 
 def _columns(array: Array) -> Array:

@@ -21,7 +21,8 @@ def status(loop: Loop, speed: float | None) -> Html:
         tag("span", markup.muted(name), " ", tag("b", value, style=style))
         for name, value in numbers.items()
     ]
-    return row(bar(loop.position / loop.train.count, COLOURS["train"]), *cells)
+    line = row(bar(loop.position / loop.train.count, COLOURS["train"]), *cells, gap=10)
+    return tag("div", line, style="font-size:12px")
 
 
 def curves(loop: Loop) -> Html:
@@ -30,9 +31,11 @@ def curves(loop: Loop) -> Html:
     for run, colour in zip(loop.earlier_runs, RUN_COLOURS):
         for measure, lines in behind.items():
             points = run.curves.get(f"{part}_{measure}", Curve()).points
-            lines.append(Line(points, colour, opacity=0.6, width=1.5, dashed=True))
+            lines.append(Line(points, colour, opacity=0.6, width=1.5, dashed=True, is_earlier=True))
         legend.append(tag("span", tag("b", "╍ ", style=f"color:{colour}"), run.settings))
     behind["loss"].append(Line(loop.curves["batch_loss"].points, COLOURS["train"], "", 0.3, 1))
     charts = measure_charts({name: loop.curves[name] for name in loop.history}, behind)
+    # In a narrow window the charts shrink. One under the other, they would push the tabs away.
+    cells = [tag("div", svg, style="min-width:0;line-height:0") for svg in charts]
     earlier = row(markup.muted(f"earlier runs ({part}):"), *legend) if legend else ""
-    return markup.stack(row(*charts), earlier)
+    return markup.stack(tag("div", *cells, style="display:flex"), earlier)

@@ -43,8 +43,8 @@ class Playground(Experiment):
         if self._view is not None:
             self._view.live.refresh()
 
-    def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
-        return self.view.bundle()
+    def _ipython_display_(self) -> None:
+        self.view.live.display(self.view.widget, self.view.still)
 
     def __repr__(self) -> str:
         sizes = "-".join(map(str, self.sizes))

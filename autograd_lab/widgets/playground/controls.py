@@ -20,7 +20,7 @@ NUMBERS: dict[str, list[Any]] = {
 }
 TITLES = {
     "noise": "Noise",
-    "train_share": "Share for training",
+    "train_share": "Training share",
     "batch_size": "Batch size",
     "activation": "Activation",
     "init": "First weights",
@@ -40,7 +40,6 @@ class Controls:
 
     def __init__(self, run: Experiment, live: Live) -> None:
         self.run, self.live = run, live
-        self._following = False
         self._shown: dict[str, Any] = {}
         self.fields = {name: self._field(name) for name in TITLES}
         self.boxes = {name: self._titled(name, field) for name, field in self.fields.items()}
@@ -55,36 +54,27 @@ class Controls:
             field.continuous_update = field.readout = False
         else:
             field = widgets.Checkbox(description=TITLES[name], indent=False, layout=layout)
-
-        def edited(change: Any) -> None:
-            if not self._following:
-                self.live.do(lambda: self.run.set(**{name: change["new"]}))
-
-        field.observe(edited, "value")
+        self.live.on_edit(field, lambda value: self.run.set(**{name: value}))
         return field
 
     def _titled(self, name: str, field: Any) -> Any:
         if isinstance(field, widgets.Checkbox):
             return field
         title = widgets.HTML(caption(TITLES[name]), layout={"margin": "0", "height": "18px"})
-        width = "140px" if name in (*RANGES.keys() - NUMBERS.keys(), "batch_size") else "105px"
-        box = widgets.VBox([title, field], layout={"width": width, "margin": "2px 8px 2px 0"})
+        width = "126px" if isinstance(field, widgets.FloatSlider) else "98px"
+        box = widgets.VBox([title, field], layout={"width": width, "margin": "2px 4px 2px 0"})
         box.add_class(f"playground-{name}")
         return box
 
     def follow(self) -> None:
-        self._following = True
-        try:
-            for name, field in self.fields.items():
-                # Only what has changed, or a frame would undo a choice that is still on its way.
-                if (value := getattr(self.run.settings, name)) != self._shown.get(name):
-                    if name in NUMBERS and value not in field.options:
-                        field.options = sorted([*field.options, value])
-                    field.value = self._shown[name] = value
-                    if isinstance(field, widgets.FloatSlider):
-                        self.boxes[name].children[0].value = caption(f"{TITLES[name]}: {value:g}")
-        finally:
-            self._following = False
+        for name, field in self.fields.items():
+            # Only what has changed, or a frame would undo a choice that is still on its way.
+            if (value := getattr(self.run.settings, name)) != self._shown.get(name):
+                if name in NUMBERS and value not in field.options:
+                    field.options = sorted([*field.options, value])
+                field.value = self._shown[name] = value
+                if isinstance(field, widgets.FloatSlider):
+                    self.boxes[name].children[0].value = caption(f"{TITLES[name]}: {value:g}")
 
 
 def caption(words: object) -> str:
@@ -124,9 +114,8 @@ class Clickable:
         side = f"{spot.side}px"
         layout = {"grid_area": "1 / 1", "width": side, "height": side, "padding": "0"}
         style = {} if spot.icon else {"button_color": "transparent"}
-        button = widgets.Button(tooltip=spot.tip, icon=spot.icon, layout=layout, style=style)
-        button.on_click(self.live.handler(lambda: self._click(spot.tip)))
-        return button
+        looks = {"tooltip": spot.tip, "icon": spot.icon, "layout": layout, "style": style}
+        return self.live.new_button(lambda: self._click(spot.tip), **looks)
 
     def _click(self, tip: str) -> None:
         if tip in self._spots:  # a click that came just before may have removed it

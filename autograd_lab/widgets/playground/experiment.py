@@ -7,7 +7,7 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -15,15 +15,22 @@ import autograd_lab as al
 from autograd_lab.core.arrays import Array, as_array
 from autograd_lab.core.context import Setting
 from autograd_lab.core.randomness import generator, rewinding
-from autograd_lab.training import Curve, Loop
+from autograd_lab.training import Curve
 from autograd_lab.training.loop import whole_number
 from autograd_lab.widgets.playground.own_data import OwnData, own_data
 from autograd_lab.widgets.playground.script import class_count, script
 from autograd_lab.widgets.playground.settings import LIVE, LOOKS, NAMES, OWN, Settings
 
+if TYPE_CHECKING:
+    from autograd_lab.widgets.trainer import Trainer
+
 EDGE = 6  # the pictures show the square from -EDGE to EDGE
 GRID = 60  # points along each side of it
 SOLVED_ACCURACY, SOLVED_LOSS = 0.98, 0.03
+OVERFLOWED = (
+    "the numbers grew too large at step {:,}, so training stopped on the last weights that were "
+    "finite. Lower the learning rate, then Reset."
+)
 
 
 class Experiment:
@@ -84,8 +91,9 @@ class Experiment:
         if own is not self.own:
             self.records.pop(OWN, None)
         self.settings, self.own, self.names, self._source = settings, own, names, source
-        self.trainer: Loop = names["trainer"]
+        self.trainer: Trainer = names["trainer"]
         self.model, self.program, self.layers = names["model"], names["program"], names["layers"]
+        self.shown_own = shown  # `own` is also kept while another set is chosen
         self.classes = class_count(settings, shown)
         self.solved_at: int | None = None
         self._events: dict[tuple[int, object], str] = {}
@@ -109,16 +117,27 @@ class Experiment:
         """Train within the limits of `Loop.advance`."""
         before = self.trainer.epoch
         with self._own_stream():
-            self.trainer.advance(**limits)
+            try:
+                self.trainer.advance(**limits)
+            except al.NumericalError as error:  # its own words cite a script that nobody wrote
+                words = OVERFLOWED.format(self.trainer.steps + 1)
+                raise al.NumericalError(words, error.finding) from None
         history, name = self.trainer.history, self.settings.data
         if self.solved_at is None:
-            scores = history["test_accuracy" if self.classes else "test_loss"][before:]
+            scores = history[self.goal_measure][before:]
             for epoch, score in enumerate(scores, before + 1):
-                if score >= SOLVED_ACCURACY if self.classes else score <= SOLVED_LOSS:
+                if self.meets_goal(score):
                     count = self.parameter_count
                     self.solved_at = epoch
                     self.records[name] = min(self.records.get(name, count), count)
                     break
+
+    @property
+    def goal_measure(self) -> str:
+        return "test_accuracy" if self.classes else "test_loss"
+
+    def meets_goal(self, score: float) -> bool:
+        return score >= SOLVED_ACCURACY if self.classes else score <= SOLVED_LOSS
 
     def train(self, epochs: int) -> Self:
         """Train on, without the widget."""
@@ -162,16 +181,17 @@ class Experiment:
 
     def features(self, points: Any) -> Array:
         """What the model takes for these points."""
-        array = as_array(points)
+        array = as_array(self.shown_own.in_order(points) if self.shown_own else points)
         if array.ndim != 2 or array.shape[1] != 2:
             raise al.ShapeError(f"points are rows of two numbers, not of shape {array.shape}")
         return np.asarray(self.names["features"](array), np.float32)
 
     def predict(self, points: Any) -> Array:
-        """For each point its class number, or the fitted value in the units of the targets."""
+        """For each point its label as y gave it, or the fitted value in the units of y."""
         scores = self.program.predict(self.features(points))
         if self.classes:
-            return self.trainer.evaluator.labels(scores).ravel()
+            numbers = self.trainer.evaluator.labels(scores).ravel()
+            return self.shown_own.labels[numbers] if self.shown_own else numbers
         return np.ravel(scores * self.names.get("reach", 1) + self.names.get("middle", 0))
 
     def measures(self) -> dict[str, float]:

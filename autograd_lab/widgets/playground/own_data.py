@@ -17,8 +17,23 @@ FEWEST_POINTS, MOST_POINTS = 4, 20_000
 class OwnData(NamedTuple):
     points: Array
     targets: Array  # class numbers from 0, or the values to fit
-    classes: tuple[str, ...]  # none for a regression
-    columns: tuple[str, ...]
+    labels: Array  # what y called each class; none for a regression
+    classes: tuple[str, ...]  # their names
+    columns: tuple[str, ...]  # none if X did not name them
+
+    def in_order(self, points: Any) -> Any:
+        """From a DataFrame, the columns that X had, found by their names."""
+        given = [str(name) for name in getattr(points, "columns", ())]
+        if not given or not self.columns or given == list(self.columns):
+            return points
+        if all(given.count(name) == 1 for name in self.columns):
+            return points.iloc[:, [given.index(name) for name in self.columns]]
+        if given == ["0", "1"]:  # pandas's names for columns that have none
+            return points
+        raise ShapeError(
+            f"the network learnt from the columns {list(self.columns)}, but these points have "
+            f"{given}. Rename them, or pass an array with the columns in that order."
+        )
 
 
 def own_data(data: Any) -> OwnData:
@@ -28,10 +43,11 @@ def own_data(data: Any) -> OwnData:
     >>> own.targets.tolist(), own.classes
     ([0, 1, 1, 0], ('no', 'yes'))
     """
-    columns: Any = ("x₁", "x₂")
+    columns: Any = ()
+    classes: Any = None
     if isinstance(data, Dataset):
         X, y = map(np.concatenate, zip(data.train, data.test))
-        y, columns = np.array(data.classes)[y] if data.classes else y, data.feature_names
+        classes, columns = data.classes, data.feature_names
     elif isinstance(data, (tuple, list)) and len(data) == 2:
         X, y = data
     else:
@@ -48,11 +64,13 @@ def own_data(data: Any) -> OwnData:
         )
     if not np.isfinite(points).all():
         raise MissingValueError("X holds NaN or infinity: drop those rows first")
-    names = tuple(map(str, getattr(X, "columns", columns)))
-    return OwnData(points.astype(float), *_targets(y, len(points)), names)
+    targets, labels = _targets(y, len(points), are_classes=bool(classes))
+    names = tuple(str(classes[label] if classes else label) for label in labels)
+    columns = tuple(map(str, getattr(X, "columns", columns)))
+    return OwnData(points.astype(float), targets, labels, names, columns)
 
 
-def _targets(y: Any, count: int) -> tuple[Array, tuple[str, ...]]:
+def _targets(y: Any, count: int, are_classes: bool) -> tuple[Array, Array]:
     given = np.asarray(y, dtype=object)
     if given.shape not in ((count,), (count, 1)):
         raise ShapeError(
@@ -65,11 +83,11 @@ def _targets(y: Any, count: int) -> tuple[Array, tuple[str, ...]]:
     values = np.array(items) if is_text else as_array(y).ravel()
     if not is_text and not np.isfinite(values).all():
         raise MissingValueError("y holds NaN or infinity: drop those rows first")
-    labels, numbers = np.unique(values, return_inverse=True)
+    labels, firsts, numbers = np.unique(values, return_index=True, return_inverse=True)
     if len(labels) < 2:
         raise ValueError("y is the same for every point, so there is nothing to learn")
     if len(labels) <= MOST_UNITS and (is_text or (labels % 1 == 0).all()):
-        return numbers, tuple(map(str, labels))
-    if is_text:
+        return numbers, np.array(items)[firsts]
+    if is_text or are_classes:
         raise ValueError(f"the Playground draws up to {MOST_UNITS} classes, not {len(labels)}")
-    return values.astype(float), ()
+    return values.astype(float), np.empty(0)

@@ -12,7 +12,7 @@ from autograd_lab.core.arrays import Array
 from autograd_lab.display import markup
 from autograd_lab.display.markup import Html, tag
 from autograd_lab.training.chart import Line, chart
-from autograd_lab.widgets.panels.pictures import row
+from autograd_lab.widgets.panels.pictures import key, row
 from autograd_lab.widgets.playground.experiment import (
     EDGE,
     SOLVED_ACCURACY,
@@ -30,7 +30,7 @@ from autograd_lab.widgets.playground.network_picture import (
 )
 from autograd_lab.widgets.playground.settings import DATA, OWN
 
-SIDE, THUMBNAIL = 270, 42
+SIDE, THUMBNAIL = 270, 40
 MOST_DOTS = 500
 CLASS_COLOURS = (NEGATIVE, POSITIVE, *markup.PALETTE[2:])
 
@@ -80,15 +80,12 @@ def _blend(value: float) -> str:
 
 def legend(run: Experiment) -> Html:
     """What the axes and the colours of the user's own data stand for."""
-    if run.settings.data != OWN or run.own is None:
+    if (own := run.shown_own) is None:
         return Html()
-    across, up = (markup.shorten(name, 20) for name in run.own.columns)
-    names = run.own.classes or [f"{end(run.own.targets):.4g}" for end in (np.min, np.max)]
-    keys = [
-        tag("span", tag("span", "● ", style=f"color:{colour}"), markup.shorten(name, 20))
-        for name, colour in zip(names, CLASS_COLOURS)
-    ]
-    return row(markup.muted(f"→ {across}"), markup.muted(f"↑ {up}"), *keys, gap=8)
+    across, up = (markup.shorten(name) for name in own.columns or ("x₁", "x₂"))
+    names = own.classes or [f"{end(own.targets):.4g}" for end in (np.min, np.max)]
+    axes = markup.muted(f"→ {across}"), markup.muted(f"↑ {up}")
+    return row(*axes, *key(names, CLASS_COLOURS), gap=8)
 
 
 @functools.cache
@@ -100,31 +97,29 @@ def _small_scatter(name: str) -> Html:
 
 
 def thumbnail_corner(index: int) -> tuple[int, int]:
-    return 2 + index % 3 * (THUMBNAIL + 5), 2 + index // 3 * (THUMBNAIL + 5)
+    return 2 + index * (THUMBNAIL + 4), 2
 
 
 def thumbnails(names: list[str], chosen: str) -> Html:
     parts = []
     for index, name in enumerate(names):
-        inside = text(OWN, THUMBNAIL / 2, 25) if name == OWN else _small_scatter(name)
+        inside = text(OWN, THUMBNAIL / 2, 24) if name == OWN else _small_scatter(name)
         border = frame(0, 0, THUMBNAIL, *((1, 2.5) if name == chosen else (0.3, 1)))
         shift = "translate({} {})".format(*thumbnail_corner(index))
         parts.append(tag("g", inside, border, transform=shift))
-    return svg(3 * THUMBNAIL + 14, 3 * THUMBNAIL + 14, "data sets", "currentColor", *parts)
+    return svg(thumbnail_corner(len(names))[0], THUMBNAIL + 4, "data sets", "currentColor", *parts)
 
 
 def curves(run: Experiment, ink: str = "currentColor") -> Html:
     now = run.trainer.curves
-    lines = [Line(old.points, markup.GREY, opacity=0.5, width=1) for old in run.earlier_runs]
+    lines = [Line(old.points, markup.GREY, "", 0.5, 1, is_earlier=True) for old in run.earlier_runs]
     # Blue and orange mean classes and signs here, so the curves take other colours.
     lines.append(Line(now["train_loss"].points, markup.GREEN, "train"))
     lines.append(Line(now["test_loss"].points, markup.PURPLE, "test"))
-    return chart(lines, size=(SIDE, 140), log=True, ink=ink)
+    return chart(lines, size=(SIDE, 130), log=True, ink=ink)
 
 
-def status(run: Experiment) -> Html:
-    measures = run.measures()
-
+def status(run: Experiment, measures: dict[str, float]) -> Html:
     def figure(title: str, value: str) -> Html:
         digits = "font-size:17px;font-variant-numeric:tabular-nums;min-width:66px"
         label = tag("div", title, style="font-size:11px;opacity:0.7")
@@ -137,13 +132,17 @@ def status(run: Experiment) -> Html:
     return row(*parts, gap=10)
 
 
-def challenge(run: Experiment) -> Html:
+def challenge(run: Experiment, measures: dict[str, float]) -> Html:
     """A goal for each data set, and then a reason to try again."""
     count, record = run.parameter_count, run.records.get(run.settings.data)
-    if run.solved_at is not None:
+    if run.solved_at is not None and run.meets_goal(measures[run.goal_measure]):
         beaten = "Can a smaller network do it?" if record == count else f"Your record is {record}."
         solved = markup.badge(f"★ Solved at epoch {run.solved_at:,}", markup.GREEN)
         return markup.join([solved, f" with {count} parameters. {beaten}"])
     goal = f"{SOLVED_ACCURACY:.0%} test accuracy" if run.classes else f"test loss {SOLVED_LOSS}"
+    if run.solved_at is not None:
+        return markup.muted(
+            f"Goal: {goal}. It was reached at epoch {run.solved_at:,}, and lost again."
+        )
     best = f" Your record is {record}." if record else ""
     return markup.muted(f"Goal: {goal}, with few parameters. This network has {count}.{best}")

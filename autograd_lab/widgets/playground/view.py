@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -13,10 +13,11 @@ import numpy as np
 
 from autograd_lab.core.arrays import Array
 from autograd_lab.display import markup
-from autograd_lab.errors import NumericalError
 from autograd_lab.widgets.live import FRAME, Live
+from autograd_lab.widgets.notices import run_notice
 from autograd_lab.widgets.playground import plane_picture, tabs
-from autograd_lab.widgets.playground.controls import Clickable, Controls, Spot, caption
+from autograd_lab.widgets.playground.controls import Clickable, Controls, Spot
+from autograd_lab.widgets.playground.editor import Editor
 from autograd_lab.widgets.playground.network_picture import TILE, corner, network
 from autograd_lab.widgets.playground.settings import (
     DATA,
@@ -27,7 +28,6 @@ from autograd_lab.widgets.playground.settings import (
     SPEEDS,
     Settings,
 )
-from autograd_lab.widgets.trainer_view import DIVERGED, WIDGET_VIEW
 
 if TYPE_CHECKING:
     from autograd_lab.widgets.playground import Playground
@@ -39,28 +39,28 @@ WRAP = {"flex_flow": "row wrap", "align_items": "center"}
 class PlaygroundView:
     def __init__(self, run: Playground) -> None:
         self.run = run
-        self.live = live = Live(self._work, self.draw)
-        self._frame_due = self._tab_due = self._owed_steps = 0.0
-        self._is_waiting = False
+        self.live = live = Live(self._work, self.draw, lambda: run.trainer.take_charge())
+        self._tab_due = self._owed_steps = 0.0
         self._placed: tuple[object, Settings] | None = None
         self._scheduled: tuple[object, int] | None = None
 
-        self.controls, self.editor = Controls(run, live), tabs.Editor(run, live)
+        self.controls, self.editor = Controls(run, live), Editor(run, live)
         self.data, self.network = Clickable(live), Clickable(live)
         self.status, self.challenge = widgets.HTML(), widgets.HTML()
-        self.answer = widgets.HTML(layout={"margin": "0"})
+        self.answer, self.warning = (widgets.HTML(layout={"margin": "0"}) for _ in range(2))
         self.depth = widgets.HTML()
         self.buttons = {
-            "step": self._button("Step", "step-forward", "Train for one epoch", self._step),
-            "reset": self._button("Reset", "undo", "Go back to the first weights", run.reset),
-            "seed": self._button("Reroll", "random", "Draw other first weights", self._reroll),
-            "data_seed": self._button("Regenerate", "refresh", "Draw other points", self._redraw),
-            "shallower": self._button(
-                "Layer", "minus", "Remove a layer", partial(self._deepen, -1)
-            ),
-            "deeper": self._button("Layer", "plus", "Add a layer", partial(self._deepen, 1)),
+            key: live.new_button(action, description=name, icon=icon, tooltip=tip)
+            for key, name, icon, tip, action in (
+                ("step", "Step", "step-forward", "Train for one epoch", self._step),
+                ("reset", "Reset", "undo", "Go back to the first weights", run.reset),
+                ("seed", "Reroll", "random", "Draw other first weights", self._reroll),
+                ("data_seed", "", "refresh", "Draw other points", self._redraw),
+                ("shallower", "Layer", "minus", "Remove a layer", partial(self._deepen, -1)),
+                ("deeper", "Layer", "plus", "Add a layer", partial(self._deepen, 1)),
+            )
         }
-        self.buttons["data_seed"].layout.width = "136px"
+        self.buttons["data_seed"].layout = {"width": "36px", "margin": "2px 12px 2px 2px"}
         pages = {
             "weights": self.editor.widget,
             "schedule": widgets.HTML(),
@@ -70,7 +70,7 @@ class PlaygroundView:
         self.tabs = widgets.Tab([*self.pages.values()])
         for index, name in enumerate(self.pages):
             self.tabs.set_title(index, name.capitalize())
-        self.tabs.observe(live.handler(lambda: setattr(self, "_tab_due", 0.0)), "selected_index")
+        live.on_edit(self.tabs, lambda _: setattr(self, "_tab_due", 0.0), "selected_index")
         self.widget = self._layout()
 
     def _layout(self) -> Any:
@@ -83,34 +83,27 @@ class PlaygroundView:
         self.status.layout.margin = "0 0 0 12px"
         top = [self.live.button, *shown("step reset seed"), self.status]
         model = "activation init optimizer learning_rate regularization regularization_rate"
-        data = shown("data noise train_share batch_size data_seed")
         columns = [
-            [widgets.HTML(caption("Data")), *data] if data else [],
             [*shown("layers"), self.network.widget],
             [self.answer, widgets.HBox(shown("show_test discretize"), layout={"grid_gap": "16px"})],
         ]
         boxes = [widgets.VBox(c, layout={"flex": "none", "margin": "0 4px 0 0"}) for c in columns]
+        # Where the two do not fit side by side, the plane goes on top, nearest to Run.
+        pictures = widgets.HBox(boxes, layout={"flex_flow": "row wrap-reverse"})
         return widgets.VBox(
             [
                 widgets.HBox(top, layout=WRAP),
+                widgets.HBox(shown("data data_seed noise train_share batch_size"), layout=WRAP),
                 widgets.HBox(shown(f"{model} edges speed"), layout=WRAP),
-                *(self.challenge, self.live.message),
-                widgets.HBox(boxes, layout={"flex_flow": "row wrap"}),
+                *(self.challenge, self.live.notices, self.warning, pictures),
                 *[self.tabs] * bool(self.pages),
             ],
             layout={"max_width": "940px"},
         )
 
-    def _button(self, name: str, icon: str, tip: str, action: Callable[[], None]) -> Any:
-        button = widgets.Button(description=name, icon=icon, tooltip=tip, layout={"width": "90px"})
-        button.on_click(self.live.handler(action))
-        return button
-
     @np.errstate(all="ignore")
-    def bundle(self) -> dict[str, Any]:
-        """The widget, and a still picture for readers who have no kernel."""
-        self.live.attach()
-        self.live.show()
+    def still(self) -> dict[str, str]:
+        """The picture for readers who have no kernel."""
         run, maps, ink = self.run, self.run.maps(), markup.GREY
         pictures = network(run, maps, ink=ink), plane_picture.answer(run, maps[-1], ink)
         still = markup.stack(
@@ -118,32 +111,23 @@ class PlaygroundView:
             markup.beside(*map(markup.image, map(str, pictures), ("network", "prediction"))),
             markup.note("Run this cell to train the network and to change it."),
         )
-        view = {"version_major": 2, "version_minor": 0, "model_id": self.widget.model_id}
-        return {**markup.mime(repr(run), still), WIDGET_VIEW: view}
+        return markup.mime(repr(run), still)
 
     def _work(self, seconds: float) -> bool:
         """A network this small would learn too fast to watch, so each frame has a ration."""
-        now, trainer = perf_counter(), self.run.trainer
-        speed = SPEEDS[self.run.settings.speed]
-        self._is_waiting = now < self._frame_due and speed < math.inf
-        if not self._is_waiting:
-            self._frame_due = now + 0.9 * FRAME
-            steps = speed * FRAME * math.ceil(trainer.train.count / trainer.batch_size)
-            whole = np.floor(self._owed_steps + steps)
-            self._owed_steps = (self._owed_steps + steps) % 1 if speed < math.inf else 0
-            self._advance(steps=whole, seconds=seconds)
+        trainer, speed = self.run.trainer, SPEEDS[self.run.settings.speed]
+        if not trainer.is_in_charge:
+            return False
+        steps = speed * FRAME * math.ceil(trainer.train.count / trainer.batch_size)
+        whole = np.floor(self._owed_steps + steps)
+        self._owed_steps = (self._owed_steps + steps) % 1 if speed < math.inf else 0
+        self.run.advance(steps=whole, seconds=seconds)
         return True
-
-    def _advance(self, **limits: float) -> None:
-        try:
-            self.run.advance(**limits)
-        except NumericalError as error:
-            error.add_note(DIVERGED.format(self.run.trainer.steps))
-            raise
 
     def _step(self) -> None:
         self.live.pause()
-        self._advance(epochs=1)
+        self.live.report(None)
+        self.run.advance(epochs=1)
 
     def _reroll(self) -> None:
         self.run.set(seed=self.run.settings.seed + 1)
@@ -165,7 +149,7 @@ class PlaygroundView:
             self.run.set(features=features)
 
     def _choose(self, neuron: tuple[int, int]) -> None:
-        self.editor.choose(None if neuron == self.editor.chosen else neuron)
+        self.editor.chosen = None if neuron == self.editor.chosen else neuron
         self.tabs.selected_index, self._tab_due = 0, 0.0
 
     def _spots(self) -> Iterator[Spot]:
@@ -193,8 +177,8 @@ class PlaygroundView:
             self.live.report(None)
         self._placed, self._tab_due = (run.trainer, settings), 0.0
         layer, unit = self.editor.chosen or (0, 0)
-        is_there = layer < len(run.layers) and unit < run.sizes[layer + 1]
-        self.editor.choose(self.editor.chosen if is_there else None)
+        if layer >= len(run.layers) or unit >= run.sizes[layer + 1]:
+            self.editor.chosen = None
         self.controls.follow()
         self.controls.fields["noise"].disabled = settings.data == OWN
         self.controls.fields["regularization_rate"].disabled = settings.regularization == "none"
@@ -212,12 +196,11 @@ class PlaygroundView:
 
     @np.errstate(all="ignore")  # a run that diverges is still drawn
     def draw(self) -> None:
-        if self._is_waiting and self.live.running:
-            return
         self._follow_settings()
-        run, maps = self.run, self.run.maps()
-        self.status.value = plane_picture.status(run)
-        self.challenge.value = plane_picture.challenge(run)
+        run, maps, measures = self.run, self.run.maps(), self.run.measures()
+        self.status.value = plane_picture.status(run, measures)
+        self.challenge.value = plane_picture.challenge(run, measures)
+        self.warning.value = "" if self.live.error else run_notice(run.trainer)
         self.network.picture.value = network(run, maps, self.editor.chosen)
         under = [plane_picture.legend(run), plane_picture.curves(run)]
         parts = [plane_picture.answer(run, maps[-1]), *under]
