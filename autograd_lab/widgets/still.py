@@ -18,9 +18,10 @@ from autograd_lab.display import markup
 from autograd_lab.display.markup import Html, tag
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+# Hide the picture before a live widget, or else the widget, the only output with no MIME type.
 ONE_OF_THE_TWO = """
 .jp-OutputArea-child:has(.al-still):has(+ * .al-live),
-.jp-OutputArea-child:has(.al-still) + :not(:has(.al-live)) {display: none}"""
+.jp-OutputArea-child:has(.al-still) + :not(:has(.al-live, [data-mime-type])) {display: none}"""
 # The page marks a widget as disconnected when its kernel restarts.
 WHEN_DISCONNECTED = """
 .al-live:not(.jupyter-widgets-disconnected) .al-disconnected {display: none}

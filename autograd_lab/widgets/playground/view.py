@@ -48,7 +48,6 @@ class PlaygroundView:
         self.data, self.network = Clickable(live), Clickable(live)
         self.status, self.challenge = widgets.HTML(), widgets.HTML()
         self.answer, self.warning = (widgets.HTML(layout={"margin": "0"}) for _ in range(2))
-        self.depth = widgets.HTML()
         self.buttons = {
             key: live.new_button(action, description=name, icon=icon, tooltip=tip)
             for key, name, icon, tip, action in (
@@ -74,17 +73,17 @@ class PlaygroundView:
         self.widget = self._layout()
 
     def _layout(self) -> Any:
-        depth = widgets.HBox([self.buttons["shallower"], self.buttons["deeper"], self.depth])
+        depth = widgets.HBox([self.buttons["shallower"], self.buttons["deeper"]])
         named = self.controls.boxes | self.buttons | {"data": self.data.widget, "layers": depth}
 
         def shown(names: str) -> list[Any]:
             return [named[name] for name in names.split() if name not in self.run.hidden]
 
-        self.status.layout.margin = "0 0 0 12px"
+        self.status.layout.margin = self.challenge.layout.margin = "0 0 0 12px"
         top = [self.live.button, *shown("step reset seed"), self.status]
         model = "activation init optimizer learning_rate regularization regularization_rate"
         columns = [
-            [*shown("layers"), self.network.widget],
+            [self.network.widget],
             [self.answer, widgets.HBox(shown("show_test discretize"), layout={"grid_gap": "16px"})],
         ]
         boxes = [widgets.VBox(c, layout={"flex": "none", "margin": "0 4px 0 0"}) for c in columns]
@@ -95,7 +94,8 @@ class PlaygroundView:
                 widgets.HBox(top, layout=WRAP),
                 widgets.HBox(shown("data data_seed noise train_share batch_size"), layout=WRAP),
                 widgets.HBox(shown(f"{model} edges speed"), layout=WRAP),
-                *(self.challenge, self.live.notices, self.warning, pictures),
+                widgets.HBox([*shown("layers"), self.challenge], layout=WRAP),
+                *(self.live.notices, self.warning, pictures),
                 *[self.tabs] * bool(self.pages),
             ],
             layout={"max_width": "940px"},
@@ -182,7 +182,6 @@ class PlaygroundView:
         self.controls.follow()
         self.controls.fields["noise"].disabled = settings.data == OWN
         self.controls.fields["regularization_rate"].disabled = settings.regularization == "none"
-        self.depth.value = markup.count(len(settings.layers), "hidden layer")
         self.network.place(self._spots())
         names = [*DATA, *[OWN] * bool(run.own)]
         self.data.picture.value = plane_picture.thumbnails(names, settings.data)
