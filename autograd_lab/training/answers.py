@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from autograd_lab.compiler.program import Program
+from autograd_lab.graph.records import Node
 from autograd_lab.training.loop import Loop
 from autograd_lab.training.metrics import always_computed, operands, watching
 
@@ -14,16 +15,22 @@ class Answers:
         self.loop = loop
 
     @cached_property
-    def ends(self) -> dict[str, int]:
-        """The tensor ids of the model's "scores" and, if there is one, of their "target"."""
-        graph, program = self.loop.program.graph, self.loop.program
-        if node := self.loop.evaluator.cross_entropy:
-            return operands(node)
+    def squared_error(self) -> Node | None:
+        """The `mse_loss` that compares the model's output with a target, if there is just one."""
+        graph = self.loop.program.graph
         errors = [node for node in always_computed(graph) if node.op == "mse_loss"]
         if len(errors) == 1 and (id := errors[0].inputs[1]) is not None:
             is_fed = graph.nodes[graph.tensors[id].node].op in ("input", "target")
             if is_fed or not graph.outputs:
-                return operands(errors[0])
+                return errors[0]
+        return None
+
+    @cached_property
+    def ends(self) -> dict[str, int]:
+        """The tensor ids of the model's "scores" and, if there is one, of their "target"."""
+        graph, program = self.loop.program.graph, self.loop.program
+        if node := self.loop.evaluator.cross_entropy or self.squared_error:
+            return operands(node)
         if not graph.outputs or not set(program.needs("predict")) <= set(self.loop.train.feeds):
             return {}
         scores = next(iter(graph.outputs.values()))

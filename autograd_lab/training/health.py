@@ -60,9 +60,8 @@ class Health:
             return ""
         if self._is_constant():
             return (
-                f"The model gives nearly every input the same answer: {evidence}. Units die or "
-                "saturate when the learning rate is too high, and never start from weights of "
-                f"zero. {self.cure}"
+                f"The model gives nearly every input the same answer: {evidence}. Unless its "
+                f"weights all began at zero, its units have died or saturated. {self.cure}"
             )
         losses = self.loop.history["train_loss"]
         has_risen = self._loss() > RISEN * self._first_loss or losses[-1] > RISEN**2 * min(losses)
@@ -81,7 +80,7 @@ class Health:
 
     def _guessing(self) -> str:
         """The evidence that the model is hardly better than a guess, or "" if it is better."""
-        if "target" not in self.answers.ends or self._samples.count < 2:
+        if not self.answers.ends or self._samples.count < 2:
             return ""
         with rewinding():
             if self.loop.evaluator.cross_entropy:
@@ -89,14 +88,17 @@ class Health:
                 error = np.mean(predicted != true)
                 guess = 1 - np.unique(true, return_counts=True)[1].max() / true.size
                 words = f"it is right on {1 - error:.0%}, and a fixed guess on {1 - guess:.0%}"
-            else:
+            elif self.answers.squared_error:
                 results = self.answers.paired.predict(self._samples.feeds)
                 target = np.atleast_1d(results["target"]).astype(float)
                 error, guess = np.mean((results["scores"] - target) ** 2), target.var(0).mean()
                 words = f"its squared error is {error:.3g}, and a fixed guess's {guess:.3g}"
+            else:  # of any other loss, we cannot tell what a guess would score
+                return f"its loss is {self._loss():.3g}" if self._is_constant() else ""
         return words if guess > 0 and not error < NEAR_GUESSING * guess else ""
 
     def _is_constant(self) -> bool:
         with rewinding():
             scores = np.atleast_1d(self.answers.paired.predict(self._samples.feeds)["scores"])
-        return bool(np.mean(scores == np.median(scores, axis=0)) > 0.9)
+        is_by_sample = len(scores) == self._samples.count
+        return is_by_sample and bool(np.mean(scores == np.median(scores, axis=0)) > 0.9)

@@ -97,14 +97,15 @@ class TrainerView:
         elif perf_counter() < self._panel_due:
             return
         started, index = perf_counter(), self.tabs.selected_index or 0
-        self.warning.value = "" if self.live.error else run_notice(self.trainer)
         try:
+            self.warning.value = "" if self.live.error else run_notice(self.trainer)
             with rewinding():  # a dropout that is pinned on must not move the training's stream
                 content = list(self._panels.values())[index]()
         except Exception as error:  # a picture that cannot be made is no reason to stop training
             content = markup.note(f"This tab cannot be drawn. {type(error).__name__}: {error}")
         self.tabs.children[index].value = content
-        self._panel_due = started + (perf_counter() - started) / PANEL_SHARE * self.live.running
+        wait = (perf_counter() - started) / PANEL_SHARE if self.live.running else 0
+        self._panel_due = started + wait
 
     def draw_progress(self) -> None:
         self._frames.append((perf_counter(), self.trainer.steps))

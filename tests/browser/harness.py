@@ -202,12 +202,15 @@ def _server(home):
         path = home / "settings" / "@jupyterlab" / f"{plugin}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(settings))
+    page_config = home / "config" / "labconfig" / "page_config.json"
+    page_config.parent.mkdir()
+    page_config.write_text('{"exposeAppInBrowser": true}')  # JupyterLab 3 loses it as a flag
     token = secrets.token_hex()
     environment = os.environ | {key: str(home / name) for key, name in folders.items()}
     environment |= {"JUPYTER_TOKEN": token, "OPENBLAS_NUM_THREADS": "1"}
     command = [
         *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"),
-        *("--ip=127.0.0.1", "--port=0", "--expose-app-in-browser"),
+        *("--ip=127.0.0.1", "--port=0"),
         "--LabApp.extension_manager=readonly",  # the default one asks a package index for news
     ]
     with (home / "log").open("w") as log:

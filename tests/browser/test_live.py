@@ -1,5 +1,7 @@
 """What becomes of a run when its page or its kernel goes, and of a widget that was saved."""
 
+import re
+
 import pytest
 
 from tests.browser.controls import Controls
@@ -79,12 +81,15 @@ def test_stop_and_another_trainer_pause_it(lab):
     expect(widget.output).not_to_contain_text("another trainer")
 
 
-def test_a_kernel_that_was_shut_down_is_shown_as_silent(lab):
+def test_a_kernel_that_was_shut_down_is_shown_as_gone(lab):
     notebook, widget = running(lab)
-    silence = widget.output.get_by_text("the kernel does not answer")
-    expect(silence).to_be_hidden()
+    # JupyterLab 3 tells its widgets of a shutdown. In JupyterLab 4 only the silence shows it.
+    words = re.compile("the kernel does not answer|these controls are dead")
+    notices = widget.output.get_by_text(words).filter(visible=True)
+    notebook.page.wait_for_timeout(5000)  # longer than the silence that counts
+    expect(notices).to_have_count(0)
     notebook.kernel("shutdown")
-    expect(silence).to_be_visible()
+    expect(notices).to_have_count(1)
 
 
 def test_after_a_restart_the_widgets_are_dead_and_reopen_as_pictures(lab):

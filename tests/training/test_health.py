@@ -62,6 +62,14 @@ def test_a_trainer_on_weights_that_collapsed_says_so():
     assert "ruined" in al.Trainer(first.program, first.train.feeds).health.warning()
 
 
+def test_a_loss_of_ones_own_is_not_judged_as_a_squared_error():
+    model, (x, y) = nn.Linear(1, 1), (al.input("x", (None, 1)), al.target("y", (None, 1)))
+    model.weight.value = [[50]]
+    graph = al.Graph(model(x), loss=al.relu(1 - y * model(x)).mean())
+    program = graph.compile(optim.SGD(model.parameters(), 0.1))
+    assert al.Trainer(program, ([[-1], [2]], [[-1], [1]])).health.warning() == ""
+
+
 def test_large_weights_that_work_and_large_inputs_are_no_ruin():
     model, (X, y) = nn.Linear(1, 1), (al.input("x", (None, 1)), al.target("y", (None, 1)))
     model.weight.value = [[5000]]

@@ -28,7 +28,7 @@ class WeightControl:
         self.slider = widgets.IntSlider(min=-REACH, max=REACH, readout=False)
         self.slider.style.description_width, self.slider.layout.width = "44px", "180px"
         self.box = widgets.FloatText(step=None, layout={"width": "100px"})
-        self.widget = widgets.HBox([self.slider, self.box])
+        self.widget = widgets.HBox([self.slider, self.box], layout={"margin": "0 20px 0 0"})
         self.notch = 0  # the last position that the slider and the model agreed on
         self._weight: float | None = None
 
