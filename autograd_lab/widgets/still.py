@@ -22,14 +22,12 @@ WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 ONE_OF_THE_TWO = """
 .jp-OutputArea-child:has(.al-still):has(+ * .al-live),
 .jp-OutputArea-child:has(.al-still) + :not(:has(.al-live, [data-mime-type])) {display: none}"""
-# The page marks a widget as disconnected when it knows that its kernel is gone.
+# The page marks a widget as disconnected when its kernel restarts.
 WHEN_DISCONNECTED = """
 .al-live:not(.jupyter-widgets-disconnected) .al-disconnected {display: none}
 .al-live::before, .al-live .jupyter-widgets-disconnected::before {display: none}
 .al-live.jupyter-widgets-disconnected > :last-child {opacity: 0.4; pointer-events: none}"""
-DISCONNECTED = (
-    "The kernel has stopped or restarted, so these controls are dead. Run the cells again."
-)
+DISCONNECTED = "The kernel has restarted, so these controls are dead. Run the cells again."
 
 
 class Still:

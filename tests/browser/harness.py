@@ -73,6 +73,13 @@ class Notebook:
         errors = [out for out in self.cells()[index].get("outputs", []) if "traceback" in out]
         assert may_fail or not errors, "\n".join(errors[0]["traceback"])
 
+    def begin(self, index):
+        """Start a cell, and do not wait for it."""
+        self.page.evaluate(
+            f"""{PANEL}.content.activeCellIndex = {index};
+            void window.jupyterapp.commands.execute("notebook:run-cell")"""
+        )
+
     def run_all(self):
         for index, cell in enumerate(self.cells()):
             if cell["cell_type"] == "code":

@@ -1,7 +1,5 @@
 """What becomes of a run when its page or its kernel goes, and of a widget that was saved."""
 
-import re
-
 import pytest
 
 from tests.browser.controls import Controls
@@ -81,15 +79,19 @@ def test_stop_and_another_trainer_pause_it(lab):
     expect(widget.output).not_to_contain_text("another trainer")
 
 
-def test_a_kernel_that_was_shut_down_is_shown_as_gone(lab):
-    notebook, widget = running(lab)
-    # JupyterLab 3 tells its widgets of a shutdown. In JupyterLab 4 only the silence shows it.
-    words = re.compile("the kernel does not answer|these controls are dead")
-    notices = widget.output.get_by_text(words).filter(visible=True)
+def test_a_kernel_that_is_busy_or_shut_down_is_shown_as_silent(lab):
+    notebook, widget = running(lab, "import time; time.sleep(600)")
+    silence = widget.output.get_by_text("the kernel does not answer")
     notebook.page.wait_for_timeout(5000)  # longer than the silence that counts
-    expect(notices).to_have_count(0)
+    expect(silence).to_be_hidden()
+    notebook.begin(1)
+    expect(silence).to_be_visible()
+    notebook.kernel("interrupt")  # Stop ends the cell, and pauses the run as well
+    expect(widget.button("Run")).to_be_visible()
+    expect(silence).to_be_hidden()
     notebook.kernel("shutdown")
-    expect(notices).to_have_count(1)
+    widget.button("Run").click()
+    expect(silence).to_be_visible()
 
 
 def test_after_a_restart_the_widgets_are_dead_and_reopen_as_pictures(lab):

@@ -4,7 +4,7 @@ import nbformat
 import pytest
 
 from tests.browser.controls import LAPTOP, Controls
-from tests.browser.harness import PANEL, expect
+from tests.browser.harness import expect
 from tests.training.programs import MAIN_JOB
 
 BUILD = f'previous = globals().get("trainer"){MAIN_JOB}trainer'
@@ -125,12 +125,9 @@ def test_divergence_is_explained_and_reset_recovers(notebook, widget):
 
 
 def test_the_stop_button_interrupts_fit_and_training_goes_on(notebook, widget):
-    notebook.page.evaluate(
-        f"""{PANEL}.content.activeCellIndex = 3;
-        void window.jupyterapp.commands.execute("notebook:run-cell")"""
-    )
+    notebook.begin(3)
     widget.shows("test accuracy")  # the view follows `fit`
-    notebook.page.evaluate(f"{PANEL}.sessionContext.session.kernel.interrupt()")
+    notebook.kernel("interrupt")
     expect(notebook.output(3)).to_contain_text("KeyboardInterrupt")
     assert notebook.evaluate("trainer.steps == program.optimizer.steps > 0")
     widget.start()
