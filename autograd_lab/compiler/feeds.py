@@ -172,9 +172,11 @@ class FunctionFeeds(Feeds):
         super().accept(fed)
         self.batch = self.batch_of(fed.arrays)
         for name, x in self.placeholders_for(fed.arrays).items():
-            if x.shape[:1] == (self.batch,):
-                x.shape = (Dim([BATCH]), *x.shape[1:])
-            self.placeholders[name] = x
+            self.placeholders[name] = with_open_batch(x) if x.shape[:1] == (self.batch,) else x
+
+
+def with_open_batch(x: Tensor) -> Tensor:
+    return Placeholder(x.name, x.shape and (Dim([BATCH]), *x.shape[1:]), x.dtype, str(x.role))
 
 
 def _empty(name: str, array: Array) -> ShapeError:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from autograd_lab.compiler.cache import MAX_RUNNERS, any_key
-from autograd_lab.compiler.feeds import BATCH, Fed, FunctionFeeds
+from autograd_lab.compiler.feeds import BATCH, Fed, FunctionFeeds, with_open_batch
 from autograd_lab.compiler.lowering import STEPS
 from autograd_lab.compiler.plan import Plan, overrides_eval
 from autograd_lab.compiler.program import DEFAULT_SIZE, Program
@@ -25,6 +25,7 @@ from autograd_lab.optim import Optimizer
 from autograd_lab.tracing.by_hand import HandRecording
 from autograd_lab.tracing.carrying import CarryingRecording
 from autograd_lab.tracing.places import Watch
+from autograd_lab.tracing.recording import flag_places
 from autograd_lab.tracing.tracer import Call
 
 Function = Callable[..., Any]
@@ -121,8 +122,10 @@ class TracedProgram(Program):
     ) -> Graph:
         """Its batch size is left open if the model allows. Otherwise it is that of `feeds`."""
         with LOCK:
-            needed = self._feeds.known(kind)
-            batch = self._feeds.batch if feeds is None else self._feeds.batch_of(feeds)
+            needed, batch = self._feeds.known(kind), self._feeds.batch
+            if feeds is not None:
+                needed, batch = self._feeds.placeholders_for(feeds), self._feeds.batch_of(feeds)
+                needed = {name: with_open_batch(x) for name, x in needed.items()}
             fixed = {n: _resized(x, batch) for n, x in needed.items()}
             for placeholders in (needed, fixed):
                 key = (kind, mode, *((x.shape, x.dtype) for x in placeholders.values()))
@@ -135,7 +138,8 @@ class TracedProgram(Program):
                     graph = graph_of(recording.first.result)
                     key = (kind, mode, *((x.shape, x.dtype) for x in placeholders.values()))
                     self._graphs = dict(list(self._graphs.items())[-VERSIONS_KEPT:])
-                    self._graphs[key] = recording.watch, graph
+                    modes = Watch(flag_places(recording.flags) if mode is None else ())
+                    self._graphs[key] = Watch.joined([recording.watch, modes]), graph
                     return graph
             return self._version(kind, fixed).graph
 

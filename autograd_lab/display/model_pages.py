@@ -17,6 +17,7 @@ from autograd_lab.display.markup import Html
 from autograd_lab.errors import GraphError
 from autograd_lab.nn import Module
 from autograd_lab.optim import Optimizer
+from autograd_lab.tracing.tracer import is_parameter
 
 MOST_LAYERS = 80
 MOST_WEIGHTS = 6  # listed for one layer
@@ -42,7 +43,8 @@ def function_html(function: Any) -> Html:
 def module_html(module: Module) -> Html:
     layers = module.named_modules()
     owned: dict[str, list[tuple[str, Tensor]]] = {path: [] for path, _ in layers}
-    for name, weight in (parameters := module.named_parameters()):
+    parameters = [(name, x) for name, x in module.named_variables() if is_parameter(x)]
+    for name, weight in parameters:
         path = name
         while path not in owned:
             path = path.rpartition(".")[0]

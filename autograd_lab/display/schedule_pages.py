@@ -50,6 +50,13 @@ def graph_html(graph: Graph | View) -> Html:
 
 
 def program_forms(program: Program) -> tuple[str, Html]:
+    if program.feeds and not program.placeholders:
+        hint = (
+            "It takes its shapes from the data, so there is nothing to draw yet. Call program.loss "
+            "or program.step once, or make a Trainer, and then show it again."
+        )
+        heading = markup.heading("Program", f"feeds {', '.join(program.feeds)}")
+        return repr(program), markup.stack(heading, markup.muted(hint))
     graph = program.graph
 
     def only_the_graph(reason: str) -> tuple[str, Html]:

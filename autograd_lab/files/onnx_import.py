@@ -14,6 +14,7 @@ import onnx
 import autograd_lab as al
 from autograd_lab.core.context import Setting, Site
 from autograd_lab.core.leaves import Variable
+from autograd_lab.core.promotion import cast
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, ShapeError
 from autograd_lab.files import onnx_reader as reader
@@ -33,6 +34,7 @@ from autograd_lab.graph.graph import Graph
 
 STANDARD = ("", "ai.onnx")  # the domain of ONNX's own ops
 MISUSE = (ValueError, TypeError, IndexError, ArithmeticError, onnx.checker.ValidationError)
+KEEP_THEIR_DTYPE = {"Abs", "Add", "Clip", "Gemm", "MatMul", "Mul", "Neg", "Relu", "Sub", "Sum"}
 Values = ChainMap[str, Value]
 
 
@@ -220,4 +222,6 @@ class Importer:
                         setting(value, repr(name)) if name in SETTINGS else tensor_of(value)
                     )
             result = rule(**given)
+        if isinstance(result, Tensor) and node.op_type in KEEP_THEIR_DTYPE and dtype is not None:
+            result = cast(result, dtype)  # ONNX lets a small integer wrap around
         return result if isinstance(result, list) else [result]

@@ -65,13 +65,12 @@ def read(path: FilePath) -> tuple[dict[str, Array], dict[str, Any]]:
                 "safetensors files are opened. Write it with safetensors.torch.save_model."
             ) from None
         raise ValueError(
-            f"{path} is damaged, truncated, or not a safetensors file ({error})"
+            f"{path} is truncated, damaged, or not a safetensors file ({error})"
         ) from None
     metadata = json.loads(data[8 : _header_end(data)]).get("__metadata__") or {}
     place, is_ours = _checksum_place(data), len(OUR_KEYS & metadata.keys()) > 1
     if is_ours and metadata.get("format_version") != "1":
-        is_whole = data[place] == _checksum(data, place) if place else _is_newer(metadata)
-        if not is_whole:
+        if not _is_newer(metadata) and not (place and data[place] == _checksum(data, place)):
             raise ValueError(f"{path} is damaged: its checksum does not match its contents")
     notes = _notes(path, metadata)
     return {name: _array(name, entry) for name, entry in entries}, notes
@@ -89,7 +88,7 @@ def _notes(path: FilePath, metadata: Mapping[str, str]) -> dict[str, Any]:
     if _is_newer(metadata):
         raise ValueError(
             f"{path} has format version {version}, and this release reads up to version "
-            f"{FORMAT_VERSION}. Upgrade autograd_lab to open a newer file."
+            f"{FORMAT_VERSION}. Upgrade autograd_lab to open it. If that fails, it is damaged."
         )
     try:
         notes = dict(json.loads(metadata["autograd_lab"]), version=int(version))

@@ -5,19 +5,25 @@ from __future__ import annotations
 from functools import cached_property
 
 from autograd_lab.compiler.program import Program
+from autograd_lab.core.arrays import Array
 from autograd_lab.graph.records import Node
 from autograd_lab.training.loop import Loop
-from autograd_lab.training.metrics import always_computed, operands, watching
+from autograd_lab.training.metrics import Gauge, always_computed, operands, read, watching
+from autograd_lab.training.samples import Feeds
+
+GRAPHS_KEPT = 8
 
 
-class Answers:
-    def __init__(self, loop: Loop) -> None:
-        self.loop = loop
+class Finder:
+    """The answers in one graph."""
+
+    def __init__(self, gauge: Gauge, fed: set[str]) -> None:
+        self.graph, self.cross_entropy, self.fed = gauge.graph, gauge.cross_entropy, fed
 
     @cached_property
     def squared_error(self) -> Node | None:
         """The `mse_loss` that compares the model's output with a target, if there is just one."""
-        graph = self.loop.program.graph
+        graph = self.graph
         errors = [node for node in always_computed(graph) if node.op == "mse_loss"]
         if len(errors) == 1 and (id := errors[0].inputs[1]) is not None:
             is_fed = graph.nodes[graph.tensors[id].node].op in ("input", "target")
@@ -28,10 +34,13 @@ class Answers:
     @cached_property
     def ends(self) -> dict[str, int]:
         """The tensor ids of the model's "scores" and, if there is one, of their "target"."""
-        graph, program = self.loop.program.graph, self.loop.program
-        if node := self.loop.evaluator.cross_entropy or self.squared_error:
+        graph = self.graph
+        if node := self.cross_entropy or self.squared_error:
             return operands(node)
-        if not graph.outputs or not set(program.needs("predict")) <= set(self.loop.train.feeds):
+        behind = graph.tables.leading_to(graph.outputs.values())
+        if not behind or any(
+            n.op in ("input", "target") and n.name not in self.fed for n in behind
+        ):
             return {}
         scores = next(iter(graph.outputs.values()))
         targets = [graph.nodes[id].outputs[0] for id in graph.nodes_of_type("target")]
@@ -40,10 +49,34 @@ class Answers:
 
     @cached_property
     def paired(self) -> Program:
-        """Predicts all of `ends`."""
-        return watching(self.loop.program.graph, self.ends).compile()
+        return watching(self.graph, self.ends).compile()
 
     @cached_property
     def model(self) -> Program:
-        """Predicts the "scores" alone, and so needs no target."""
-        return watching(self.loop.program.graph, {"scores": self.ends["scores"]}).compile()
+        return watching(self.graph, {"scores": self.ends["scores"]}).compile()
+
+
+class Answers:
+    """Follows the model, whose graph may change as it does."""
+
+    def __init__(self, loop: Loop) -> None:
+        self.loop = loop
+        self._finders: dict[Gauge, Finder] = {}
+
+    def found(self, feeds: Feeds | None = None) -> Finder:
+        if (
+            gauge := self.loop.evaluator.gauge(feeds or self.loop.train.feeds)
+        ) not in self._finders:
+            self._finders = dict(list(self._finders.items())[1 - GRAPHS_KEPT :])
+            self._finders[gauge] = Finder(gauge, set(self.loop.train.feeds))
+        return self._finders[gauge]
+
+    def paired(self, feeds: Feeds) -> Feeds:
+        """The "scores" and, if there is one, their "target"."""
+        results: Feeds = read(self.found(feeds).paired, feeds)
+        return results
+
+    def scores(self, feeds: Feeds) -> Array:
+        """The scores alone, which do not depend on the targets among the feeds."""
+        scores: Array = read(self.found(feeds).model, feeds)["scores"]
+        return scores

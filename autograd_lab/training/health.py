@@ -80,7 +80,7 @@ class Health:
 
     def _guessing(self) -> str:
         """The evidence that the model is hardly better than a guess, or "" if it is better."""
-        if not self.answers.ends or self._samples.count < 2:
+        if not self.answers.found().ends or self._samples.count < 2:
             return ""
         with rewinding():
             if self.loop.evaluator.cross_entropy:
@@ -88,8 +88,8 @@ class Health:
                 error = np.mean(predicted != true)
                 guess = 1 - np.unique(true, return_counts=True)[1].max() / true.size
                 words = f"it is right on {1 - error:.0%}, and a fixed guess on {1 - guess:.0%}"
-            elif self.answers.squared_error:
-                results = self.answers.paired.predict(self._samples.feeds)
+            elif self.answers.found().squared_error:
+                results = self.answers.paired(self._samples.feeds)
                 target = np.atleast_1d(results["target"]).astype(float)
                 error, guess = np.mean((results["scores"] - target) ** 2), target.var(0).mean()
                 words = f"its squared error is {error:.3g}, and a fixed guess's {guess:.3g}"
@@ -99,6 +99,6 @@ class Health:
 
     def _is_constant(self) -> bool:
         with rewinding():
-            scores = np.atleast_1d(self.answers.paired.predict(self._samples.feeds)["scores"])
+            scores = np.atleast_1d(self.answers.paired(self._samples.feeds)["scores"])
         is_by_sample = len(scores) == self._samples.count
         return is_by_sample and bool(np.mean(scores == np.median(scores, axis=0)) > 0.9)

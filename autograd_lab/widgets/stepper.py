@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import ipywidgets as widgets
 
 from autograd_lab.compiler.trace import Trace
 from autograd_lab.display import markup
 from autograd_lab.widgets.stepper_walk import Walk
+from autograd_lab.widgets.still import Still
 
 PLAY_INTERVAL = 1000  # milliseconds a step
 LEAST_HEIGHT = 150
@@ -70,11 +69,13 @@ class Stepper(widgets.VBox):  # type: ignore[misc]
         self.picture.value = str(self.walk.picture())
         self.card.value = str(markup.tag("div", self.walk.card(), style="line-height:1.5"))
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        """The widget, and a still picture for a notebook that is read without its kernel."""
+    def _ipython_display_(self) -> None:
+        Still(self, self._repr_mimebundle_())
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        """A still picture, for a notebook that is read without its kernel."""
         still = markup.heading("Stepper", f"run this cell to walk through {self.walk.last:,} steps")
-        fallback = markup.mime(repr(self), markup.stack(still, self.walk.scene.drawing.html()))
-        return {**super()._repr_mimebundle_(**options), **fallback}
+        return markup.mime(repr(self), markup.stack(still, self.walk.scene.drawing.html()))
 
     def __repr__(self) -> str:
         return f"Stepper(at step {self.position} of {self.walk.last})"

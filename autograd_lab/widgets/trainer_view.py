@@ -22,7 +22,6 @@ from autograd_lab.widgets.panels.layers import layers
 from autograd_lab.widgets.panels.predictions import Predictions
 from autograd_lab.widgets.panels.progress import curves, status
 from autograd_lab.widgets.panels.weights import weights
-from autograd_lab.widgets.still import WIDGET_VIEW as WIDGET_VIEW
 from autograd_lab.widgets.trainer_sliders import Sliders
 
 if TYPE_CHECKING:

@@ -30,7 +30,8 @@ def python(*arguments):
 
 def rewrite(path, change):
     with safetensors.safe_open(path, "np") as file:
-        metadata = file.metadata()
+        metadata = file.metadata() | {"format_version": "1"}  # which has no checksum to spoil
+    del metadata["crc32"]
     arrays = safetensors.numpy.load(path.read_bytes())
     change(arrays, metadata)
     path.write_bytes(safetensors.numpy.save(arrays, metadata))
@@ -155,7 +156,7 @@ DAMAGE = {
     "is truncated": lambda path: path.write_bytes(path.read_bytes()[:50]),
     "not a safetensors file": lambda path: path.write_bytes(b""),
     "is a pickle": lambda path: path.write_bytes(pickle.dumps({"weight": [1.0]})),
-    "format version 2.*Upgrade": lambda p: rewrite(p, lambda a, m: m.update(format_version="2")),
+    "format version 3.*Upgrade": lambda p: rewrite(p, lambda a, m: m.update(format_version="3")),
     "metadata.*damaged": lambda p: rewrite(p, lambda a, m: m.update(autograd_lab="{")),
     "4.bias is missing": lambda p: rewrite(p, lambda a, m: a.pop("4.bias")),
     "extra is unexpected": lambda p: rewrite(p, lambda a, m: a.update(extra=np.zeros(1))),

@@ -23,7 +23,8 @@ def kinds(graph):
 def test_every_primitive_op_has_a_rule():
     primitives = {name for name, kind in OPS.items() if not issubclass(kind, Composite)}
     branching = {name for name, kind in OPS.items() if issubclass(kind, Merge)}
-    assert primitives - branching - RULES.keys() == {"track", "true_positions"}
+    refused = {"assign", "bernoulli", "categorical", "integers", "permutation", "true_positions"}
+    assert primitives - branching - RULES.keys() == {"track", *refused}
 
 
 def test_layers_become_onnx_layers_with_their_names_and_an_open_batch(tmp_path):
@@ -83,7 +84,7 @@ REFUSED = {
     "live inputs": lambda x: al.merge(al.switch(x, x[0] > 0)[0], al.switch(x, x[1] > 0)[1]),
     "input's name": lambda x: {"x": -x},
     "'other' is set by no input": lambda x: x * al.input("y", ("other",)).shape[0],
-    "its own mask": two_results_of_one_draw,
+    "its own numbers": two_results_of_one_draw,
 }
 
 

@@ -107,7 +107,7 @@ def test_layers_count_dead_units_and_give_true_gradient_norms():
     words = words_of(layers(al.Trainer(program, blobs())))
     program.backward(*blobs())
     assert "3 of 8" in words
-    assert words[words.index("2.weight") + 1] == f"{np.linalg.norm(model[2].weight.grad):.2g}"
+    assert words[words.index("2.weight") + 1] == f"{np.linalg.norm(model[2].weight.grad):.0f}"
 
 
 def test_weights_that_read_an_image_are_shown_as_images():

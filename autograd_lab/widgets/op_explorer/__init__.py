@@ -9,7 +9,7 @@ import ipywidgets as widgets
 from autograd_lab.display import markup
 from autograd_lab.widgets.op_explorer import pictures
 from autograd_lab.widgets.op_explorer.specimen import Specimen
-from autograd_lab.widgets.trainer_view import WIDGET_VIEW
+from autograd_lab.widgets.still import Still
 
 __all__ = ["OpExplorer"]
 
@@ -86,11 +86,13 @@ class OpExplorer:
     def _draw(self, _: object = None) -> None:
         self.picture.value = self._figure_or_error()
 
-    def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
+    def _ipython_display_(self) -> None:
+        Still(self.widget, self._repr_mimebundle_())
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         hint = markup.note("Run this cell for the live controls.")
         still = markup.stack(self._heading, self._figure_or_error(is_still=True), hint)
-        view = {"version_major": 2, "version_minor": 0, "model_id": self.widget.model_id}
-        return {**markup.mime(repr(self), still), WIDGET_VIEW: view}
+        return markup.mime(repr(self), still)
 
     def __repr__(self) -> str:
         showing = "its tangent" if self.specimen.is_elementwise else "its Jacobian"

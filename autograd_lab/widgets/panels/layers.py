@@ -32,10 +32,11 @@ LAYERS = {
 
 
 def layers(loop: Loop) -> Html:
-    graph = loop.program.graph
     trace = loop.program.trace(loop.train.spread(SAMPLES))
+    graph = trace.schedule.graph
+    assert graph is not None
     nodes = [node for node in graph.nodes.values() if node.op in LAYERS]
-    parameters = parameter_nodes(loop)
+    parameters = parameter_nodes(graph)
     activations = [
         (
             name_of(node),

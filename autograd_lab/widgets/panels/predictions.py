@@ -36,7 +36,7 @@ class Predictions:
         self.shown = (loop.test or loop.train).spread(SAMPLES)
 
     def draw(self) -> Html:
-        if not self.answers.ends:
+        if not self.answers.found().ends:
             return markup.muted("The graph has no output that the training data can compute.")
         with np.errstate(all="ignore"):  # weights that diverged are drawn too
             has_classes = self.loop.evaluator.cross_entropy is not None
@@ -51,7 +51,7 @@ class Predictions:
             return []
         images, outputs = (
             self.shown[self.images[0]],
-            self.answers.model.predict(self.shown)["scores"],
+            self.answers.scores(self.shown),
         )
         if outputs.size != images.size:
             return []
@@ -65,8 +65,8 @@ class Predictions:
     @cached_property
     def _plotted(self) -> tuple[str, int]:
         """The one input that varies by sample and its number of columns, or 0 if there is none."""
-        model = self.answers.model
-        placeholders = {name: model.placeholders[name] for name in model.needs("predict")}
+        needed = self.answers.found().model.needs("predict")
+        placeholders = {name: self.loop.program.placeholders[name] for name in needed}
         free = {
             name: x for name, x in placeholders.items() if x.ndim and not isinstance(x.size, int)
         }
@@ -118,9 +118,9 @@ class Predictions:
         return self._scores_at(grid), list(zip(low.tolist(), high.tolist()))
 
     def _scores_at(self, points: Array) -> Array:
-        feeds = self.shown | {self._plotted[0]: points}
-        scores: Array = self.answers.model.predict(feeds)["scores"]
-        return scores
+        like = self.shown[name := self._plotted[0]]
+        points = points.astype(like.dtype).reshape(-1, *like.shape[1:])
+        return self.answers.scores(self.shown | {name: points})
 
     def _map(
         self, title: str, lines: list[Line], colours: Array, ranges: list[tuple[float, float]]
@@ -132,7 +132,7 @@ class Predictions:
         return chart(lines, title, axes, SIZE, ranges=ranges, background=picture)
 
     def _values(self) -> list[Html]:
-        results = self.answers.paired.predict(self.shown)
+        results = self.answers.paired(self.shown)
         scores, target = results["scores"], results.get("target")
         name, columns = self._plotted
         parts = []
@@ -155,8 +155,8 @@ class Predictions:
             if samples:
                 feeds: Feeds = samples.spread(SAMPLES)
                 inputs.append(feeds[name].ravel())
-                if "target" in self.answers.ends:
-                    targets = _columns(self.answers.paired.predict(feeds)["target"])
+                if "target" in self.answers.found().ends:
+                    targets = _columns(self.answers.paired(feeds)["target"])
                     lines += [
                         Line(_pairs(inputs[-1], y), COLOURS[part], part * (i == 0), 0.7, dots=True)
                         for i, y in enumerate(targets)

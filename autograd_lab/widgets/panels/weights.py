@@ -10,6 +10,7 @@ from autograd_lab.core.arrays import Array
 from autograd_lab.display import markup
 from autograd_lab.display.arrays import as_matrix, heat_map
 from autograd_lab.display.markup import Html
+from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.records import Node
 from autograd_lab.training import Loop
 from autograd_lab.widgets.panels import pictures
@@ -20,7 +21,7 @@ TILES = 128  # of one parameter
 
 
 def weights(loop: Loop, images: ImageFeed | None = None) -> Html:
-    nodes = parameter_nodes(loop)
+    nodes = parameter_nodes(loop.program.graph)
     cards = [
         _card(node, images[1] if images and position == 0 else None)
         for position, node in enumerate(nodes[:SHOWN])
@@ -59,11 +60,11 @@ def _sheet(kernels: Array) -> Array:
     return pictures.tiles(kernels[:TILES], 16 if len(kernels) > 32 else min(8, len(kernels)))
 
 
-def parameter_nodes(loop: Loop) -> list[Node]:
+def parameter_nodes(graph: Graph) -> list[Node]:
     """The graph's parameters, frozen ones included."""
     return [
         node
-        for node in loop.program.graph.nodes.values()
+        for node in graph.nodes.values()
         if node.leaf is not None and (node.op == "parameter" or node.leaf.requires_grad)
     ]
 
