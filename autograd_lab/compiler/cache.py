@@ -21,7 +21,7 @@ _lottery = random.Random(0)
 
 
 def any_key(table: dict[Any, Any]) -> Any:
-    """A key to drop, but not the newest. Dropping the oldest would make a long cycle always miss."""
+    """Any key but the newest. Dropping the oldest would make a long cycle of sizes always miss."""
     return _lottery.choice(list(table)[:-1])
 
 

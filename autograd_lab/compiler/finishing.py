@@ -12,7 +12,7 @@ from autograd_lab.core.arrays import Array
 from autograd_lab.core.context import Setting
 from autograd_lab.core.interrupts import in_full
 from autograd_lab.core.leaves import Variable
-from autograd_lab.tracing.places import Place, attribute, entry, undo
+from autograd_lab.tracing.places import Contents, Place, attribute, contents, undo
 
 if TYPE_CHECKING:
     from autograd_lab.optim import Optimizer
@@ -27,7 +27,7 @@ def run_and_finish(
     variables, places = list(runner.store.variables), _gradient_places(keys)
     if optimizer is not None:
         variables += variables_changed_by(optimizer)
-        places += attributes_of(optimizer).values()
+        places.append(_attributes(optimizer).whole)
     before = Snapshot(variables, places + (plan.carrying.written_places() if plan.carrying else []))
     try:
         results = dict(zip(keys, arrays := run()))
@@ -52,18 +52,18 @@ def _gradient_places(weights: Any) -> list[Place]:
     return [attribute(v, key, "") for v in variables for key in ("_grad", "_grad_is_shared")]
 
 
-def attributes_of(optimizer: Optimizer) -> dict[str, Place]:
-    return {name: entry(vars(optimizer), name, "self.") for name in vars(optimizer)}
+def _attributes(optimizer: Optimizer) -> Contents:
+    return contents(vars(optimizer), "", vars(optimizer).__len__)
 
 
 def _step_eagerly(optimizer: Optimizer, gradients: dict[Variable, Array]) -> None:
     """An update that differs from step to step runs as it would in eager code."""
-    own, settings = _gradient_places(optimizer.parameters), attributes_of(optimizer)
+    own, settings = _gradient_places(optimizer.parameters), _attributes(optimizer)
     try:
         for weight in optimizer.parameters:
             weight.grad = gradients.get(weight)
         with Setting(recording=True):
             optimizer.step()
-        optimizer.own_state.update(name for name, place in settings.items() if place.has_changed())
+        optimizer.own_state.update(place.name for place in settings.changed_places())
     finally:
         in_full(lambda: undo(own))

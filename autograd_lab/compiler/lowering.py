@@ -82,8 +82,9 @@ def lower(
         if optimizer is not None and can_be_compiled(optimizer):
             computation = add_updates(computation, gradients, optimizer, flat=optimize)
         elif kind != "trace":  # whoever asked gets the gradients, by their variables
-            by_variable = {source.variables[0]: grad for source, grad in gradients.items()}
-            computation = replace(computation, results={**computation.results, **by_variable})
+            results = dict(computation.results)
+            results.update((source.variables[0], grad) for source, grad in gradients.items())
+            computation = replace(computation, results=results)
     computation = passes.seal_outside_ops(_with_stored_sources(computation))
     computation = passes.store_state(computation, commit=graph.changes_state)
     if kind != "trace":

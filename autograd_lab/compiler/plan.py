@@ -61,9 +61,9 @@ class Assumptions:
         for id, line in tables.snapshots.items():
             if id in tables.tensors and tables.tensors[id].node in needed:
                 raise GraphError(
-                    "the graph holds a snapshot from detach or no_grad, which could be meant in two "
-                    "ways. For the value at each step, use al.stop_gradient, or al.compile. For a "
-                    f"constant, use al.tensor(snapshot).{quote(line)}"
+                    "the graph holds a snapshot from detach or no_grad, which could be meant in "
+                    "two ways. For the value at each step, use al.stop_gradient, or al.compile. "
+                    f"For a constant, use al.tensor(snapshot).{quote(line)}"
                 )
         for call in [call for call in tables.calls if tables.is_among(call, needed)]:
             if not isinstance(call, HandRecording):

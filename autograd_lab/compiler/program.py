@@ -45,7 +45,7 @@ class Output:
 
 
 class Program(Drawable):
-    """What `al.compile` and `graph.compile` return. Data is fed by name, or in the order of `feeds`.
+    """What `al.compile` and `graph.compile` return. Feed it by name, or in the order of `feeds`.
 
     >>> x, y, w = al.input("x", (None,)), al.target("y", (None,)), al.parameter(0.0)
     >>> program = al.Graph(w * x, loss=al.mse_loss(w * x, y)).compile(optim.SGD([w], lr=0.5))

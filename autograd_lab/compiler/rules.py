@@ -51,9 +51,9 @@ class OpRules:
         """Raise if a kernel has left something for a rule, which has long since run."""
         for place in self.reach.watch().changes():
             raise GraphError(
-                f"the kernel of one of your ops changes {place.name}, which its backward reads, but "
-                "a program runs backward only once, before any kernel. Compute it in backward, from "
-                f"the inputs and the output.{quote(self.reach.line_of(place.name))}"
+                f"the kernel of one of your ops changes {place.name}, which its backward reads, "
+                "but a program runs backward only once, before any kernel. Compute it in backward, "
+                f"from the inputs and the output.{quote(self.reach.line_of(place.name))}"
             )
 
 

@@ -163,8 +163,8 @@ class TracedProgram(Program):
         recording = version.latest
         if version.graph.loss is None and kind not in ("predict", "trace"):
             raise GraphError(
-                f"{kind} needs a loss. Pass one to al.compile, or let the model return a scalar, or "
-                'a dict with a scalar under "loss".'
+                f"{kind} needs a loss. Pass one to al.compile, or let the model return a scalar, "
+                'or a dict with a scalar under "loss".'
             )
         if kind == "predict" and not version.graph.outputs:
             raise GraphError("the model returns no tensor. Is a `return` missing?")

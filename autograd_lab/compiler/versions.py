@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 from autograd_lab.compiler.program import Output
@@ -14,17 +15,16 @@ from autograd_lab.tracing.carrying import CarryingRecording
 from autograd_lab.tracing.comparison import same
 
 
-def graph_of(result: dict[str, Any], stored: list[Tensor] | None = None) -> Graph:
+def graph_of(result: dict[str, Any], stored: Sequence[Tensor] = ()) -> Graph:
     """From a model's "output" and "loss". In a tuple or a dict, each output goes by its path."""
     tensors = [(path, x) for path, x in leaves(result["output"]) if isinstance(x, Tensor)]
     ends: dict[Any, Tensor] = {".".join(map(str, path)) if path else None: x for path, x in tensors}
     if len(ends) < len(tensors):  # such as the keys 1 and "1"
         ends = {repr(path): x for path, x in tensors}
-    graph = Graph(ends | {("stored", i): x for i, x in enumerate(stored or ())}, result.get("loss"))
-    graph.tables.ends = {
-        key if type(key) is tuple else (role, key): id
-        for (role, key), id in graph.tables.ends.items()
-    }
+    ends.update((("stored", i), x) for i, x in enumerate(stored))
+    graph = Graph(ends, result.get("loss"))
+    for i in range(len(stored)):  # they are results of every call, but no outputs
+        graph.tables.ends["stored", str(i)] = graph.tables.ends.pop(("output", ("stored", i)))  # type: ignore[arg-type]
     return graph
 
 

@@ -143,7 +143,12 @@ class Variable(Tensor):
 def replace_all(pairs: Iterable[tuple[Variable, Array]]) -> None:
     """Give each variable its array. An interrupt cannot leave only some of them changed."""
     ready = list(pairs)
-    in_full(lambda: [variable.replace(array) for variable, array in ready])
+
+    def replace_each() -> None:
+        for variable, array in ready:
+            variable.replace(array)
+
+    in_full(replace_each)
 
 
 def tensor(

@@ -21,7 +21,7 @@ from autograd_lab.ops.sparsity import Pattern
 
 
 def _in_order_of_use(graph: Graph) -> list[Node]:
-    """The nodes in an order that depends on how they are connected, and not on when each was made."""
+    """The nodes in an order that depends on their connections, and not on when each was made."""
     tables = graph.tables
     ends = [tables.tensors[tables.ends[end]].node for end in sorted(tables.ends, key=str)]
     # Walking back from the ends meets the last layer first.
@@ -36,7 +36,7 @@ class ModelState:
         self.fixed: set[Variable] = set()  # a file has to agree with these, and cannot set them
         if isinstance(model, Module):
             self.variables = model.stored()
-            parts = [part for _, module in model.named_modules() for _, part in module.parts()]
+            parts = [part for _, module in model.named_modules() for part in vars(module).values()]
             patterns = [part for part in parts if isinstance(part, Pattern)]
         elif isinstance(model, Graph):
             patterns = self._read_graph(model.copy(), by_creation)

@@ -35,7 +35,7 @@ def open_model(source: FilePath | onnx.ModelProto) -> onnx.ModelProto:
     except DecodeError:
         model = onnx.ModelProto()
     if not model.graph.output or not model.opset_import:
-        raise GraphError(f"{source} is truncated, damaged, or not an ONNX model")
+        raise GraphError(f"{source} is damaged or truncated, or not an ONNX model")
     try:
         onnx.load_external_data_for_model(model, str(path.parent))
     except (onnx.checker.ValidationError, OSError, ValueError, TypeError) as error:

@@ -36,7 +36,7 @@ def capture(tables: Tables, roots: Iterable[Tensor]) -> dict[int, int]:
     """Add all that leads to `roots`. Returns each tensor's id, by its serial number."""
     roots, opened = list(roots), set[Tensor]()
     found = _history(roots, opened)
-    # A derivative may use a draw from inside a composite op. Applying that op again would draw anew.
+    # A derivative may use a draw from inside a composite op, which must then not draw again.
     if any(tensor.site.phase == "backward" for tensor in found):
         while sharing := {tensor for tensor in found - opened if _shares_a_draw(tensor, found)}:
             opened |= sharing

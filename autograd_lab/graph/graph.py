@@ -151,7 +151,8 @@ class Graph(Editing, NodeSet):
                             call.effects.append(tensor)
                         tensor.name = self.tensors[output].name
                         self._rebuilt[output], self._ids[tensor.serial] = tensor, output
-            return self._rebuilt[wanted]
+            result: Tensor = self._rebuilt[wanted]
+            return result
 
     def _twin(self, call: Any) -> Any:
         """A call of a model, whose effects are to be those among the rebuilt tensors."""

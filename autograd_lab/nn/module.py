@@ -104,7 +104,7 @@ class Module(Showable):
             children: Any = ()
             if isinstance(thing, Module):
                 storage.settle(thing)
-                children = thing.parts()
+                children = type(thing).parts(thing)  # an attribute may have that name too
             elif isinstance(thing, (list, tuple, dict)):
                 children = thing.items() if isinstance(thing, dict) else enumerate(thing)
             unvisited.extend(

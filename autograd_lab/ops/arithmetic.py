@@ -40,7 +40,7 @@ class Multiply(Binary, built_in=True):
 
 
 class MultiplyNoNan(Binary, built_in=True):
-    """A product in which 0·∞ is 0: for formulas whose zero factor vanishes faster than any power."""
+    """A product in which 0·∞ is 0, for formulas that have that limit."""
 
     name, latex, precedence, in_place = "multiply_no_nan", Multiply.latex, 2, False
 

@@ -20,7 +20,8 @@ from autograd_lab.errors import ShapeError
 
 class Draw(Op, built_in=True):
     operands: tuple[str, ...] | None = ("like",)
-    pure, least_kind = False, None
+    least_kind: str | None = None
+    pure = False
 
 
 @dataclass(eq=False, repr=False)

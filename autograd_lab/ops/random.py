@@ -20,12 +20,14 @@ from autograd_lab.ops.shapes import broadcast_to
 
 __all__ = ["bernoulli", "categorical", "integers", "normal", "permutation", "uniform"]
 
+FLOAT32: DType = np.dtype(np.float32)
+
 
 def _as_floats(dtype: Any, *operands: Any) -> list[Tensor]:
     """The operands in one dtype: the one asked for, or that of their floats, or else float32."""
     given = [x if isinstance(x, SCALARS) else as_tensor(x) for x in operands]
     floats = [x.dtype for x in given if isinstance(x, Tensor) and x.dtype.kind == "f"]
-    chosen: DType = np.result_type(*floats or [np.float32]) if dtype is None else as_dtype(dtype)
+    chosen: DType = np.result_type(*floats or [FLOAT32]) if dtype is None else as_dtype(dtype)
     if chosen.kind != "f":
         raise ShapeError(f"this draws floats, not {chosen}. For whole numbers, see integers.")
     return [cast(as_tensor(x, chosen), chosen) for x in given]
@@ -53,8 +55,8 @@ def normal(loc: Any = 0, scale: Any = 1, size: Any = None, *, dtype: Any = None)
     """
     if isinstance(scale, (int, float)) and not scale >= 0:
         raise ValueError(f"scale is a standard deviation, 0 or more, but is {scale}")
-    loc, scale = _as_floats(dtype, loc, scale)
-    return _noise(draws.StandardNormal, _spread(size, loc, scale)) * scale + loc
+    mean, deviation = _as_floats(dtype, loc, scale)
+    return _noise(draws.StandardNormal, _spread(size, mean, deviation)) * deviation + mean
 
 
 def uniform(low: Any = 0, high: Any = 1, size: Any = None, *, dtype: Any = None) -> Tensor:
@@ -63,8 +65,8 @@ def uniform(low: Any = 0, high: Any = 1, size: Any = None, *, dtype: Any = None)
     >>> round(float(al.random.uniform(2, 4, size=1000).mean()))
     3
     """
-    low, high = _as_floats(dtype, low, high)
-    return _noise(draws.UnitUniform, _spread(size, low, high)) * (high - low) + low
+    start, end = _as_floats(dtype, low, high)
+    return _noise(draws.UnitUniform, _spread(size, start, end)) * (end - start) + start
 
 
 @public(draws.Integers)

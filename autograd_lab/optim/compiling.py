@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from autograd_lab.core.arrays import DType
@@ -32,7 +32,7 @@ def live_names(optimizer: Optimizer) -> list[str]:
 
 def live_settings(optimizer: Optimizer) -> dict[str, float]:
     """Their values, with an entry for each part of a tuple such as `betas`."""
-    numbers = {}
+    numbers: dict[str, float] = {}
     for name in live_names(optimizer):
         value = getattr(optimizer, name)
         parts = {f"[{i}]": x for i, x in enumerate(value)} if type(value) is tuple else {"": value}
@@ -74,7 +74,7 @@ def _code(optimizer: Optimizer) -> list[Callable[..., Any]]:
 
 def reach_of(optimizer: Optimizer) -> Reach:
     """All else that it has built in."""
-    unread = (*live_names(optimizer), "_times_set", "_state", "_parameters")
+    unread = (*live_names(optimizer), *optimizer.BOOKKEEPING)
     return Reach(*_code(optimizer), skip={(id(vars(optimizer)), name) for name in unread})
 
 
@@ -90,7 +90,7 @@ def can_be_compiled(optimizer: Optimizer) -> bool:
     states = [optimizer.state(weight) for weight in weights]
     rule, _ = with_live_settings(optimizer, optimizer.parameters[0].dtype)
 
-    def trial(grads: list[Tensor]) -> Any:
+    def trial(grads: Sequence[Tensor]) -> Any:
         numbers = optimizer.coefficients(0.0, 1)
         results = []
         for weight, state, grad in zip(weights, states, rule.clipped(grads)):

@@ -37,6 +37,7 @@ class Optimizer(Showable):
     elementwise = False  # True lets several weights be updated as one flat array
     passes_on_nan = False  # True if a gradient that is not finite always spoils the new weight
     reports_changes = True  # to `changes`, so that a program need not poll its settings
+    BOOKKEEPING = ("_parameters", "_state", "_steps", "_own_state", "_times_set")
     update: Callable[..., tuple[Tensor, State]]  # update(weight, grad, state, **coefficients)
 
     def __init_subclass__(cls) -> None:
@@ -117,7 +118,11 @@ class Optimizer(Showable):
         return [ages.setdefault(int(self.state(p)["step"]), len(ages)) for p in trained]
 
     def checked_update(
-        self, weight: Tensor, grad: Tensor, state: State, coefficients: Mapping[str, Tensor]
+        self,
+        weight: Tensor,
+        grad: Tensor,
+        state: Mapping[str, Tensor],
+        coefficients: Mapping[str, Tensor],
     ) -> tuple[Tensor, State]:
         """`update`, with results that fit, and a new weight that is finite only if `grad` is."""
         new, slots = self.update(weight, grad, dict(state), **coefficients)

@@ -33,7 +33,7 @@ class OwnState(Variable):
 
 
 class HandRecording(Recording):
-    """With `only_looks`, it leaves no placeholder on the module, and puts off a refusal of state."""
+    """With `only_looks`, it leaves no placeholder on the module, and only notes a `refusal`."""
 
     by_hand = True
     refusal: GraphError | None = None

@@ -69,8 +69,8 @@ class CarryingRecording(Recording):
         for tensor in self.first.variables:
             if tensor.array is None and not tensor.dead and tensor.name not in self.names:
                 raise GraphError(
-                    f"the model uses {tensor.describe()}, which has no value: it belongs to a graph "
-                    "that was built by hand. Make it a parameter of the function."
+                    f"the model uses {tensor.describe()}, which has no value: it belongs to a "
+                    "graph that was built by hand. Make it a parameter of the function."
                 )
 
     def holds(self) -> bool:

@@ -121,7 +121,9 @@ class Watch:
 
     def holds(self) -> bool:
         if self._checked_at != (now := changes.of_settings):
-            if any(each.has_changed() for each in (*self.wholes, *self.places)):
+            if any(map(Contents.has_changed, self.wholes)) or any(
+                map(Place.has_changed, self.places)
+            ):
                 return False
             self._checked_at = now
             return True

@@ -6,6 +6,7 @@ names, and adds the names in any code that it finds there, until nothing new tur
 
 from __future__ import annotations
 
+import builtins
 import dis
 import functools
 import random
@@ -189,7 +190,7 @@ class Reach:
             self._note(place)
         for name in sorted(names.globals):
             place = entry(function.__globals__, name, "")
-            if name in function.__globals__ or name not in function.__builtins__:
+            if name in function.__globals__ or name not in vars(builtins):
                 if not _is_installed(place.value):
                     self._note(
                         place, getattr(place.value, "__globals__", 0) is function.__globals__

@@ -60,7 +60,8 @@ class Recording:
         for tensor, line in first.strays:
             raise GraphError(
                 f"{tensor.describe()} was computed from parameters before the model ran, so its "
-                f"value would not follow them. Compute it inside the model, or detach it.{quote(line)}"
+                "value would not follow them. Compute it inside the model, or detach it."
+                f"{quote(line)}"
             )
         changed = {x for node in first.effects for x in _state_operands(node)}
         for variable in changed.intersection(first.values_read):

@@ -75,10 +75,10 @@ def _mixes(node: Node, shape: Any, batch_axes: list[int]) -> bool:
 def loss_from(graph: Graph, totals: Mapping[int, Array], feeds: Mapping[str, Array]) -> float:
     """The loss of the whole set of `feeds`, given its totals."""
     assert graph.loss is not None
-    tables, sizes = graph.tables, {}
+    tables, sizes = graph.tables, dict[str, int]()
     for node in graph.nodes.values():
         if isinstance(node.leaf, Placeholder) and node.name in feeds:
-            sizes |= {str(dim): n for dim, n in zip(node.leaf.shape, feeds[node.name].shape)}
+            sizes |= {str(dim): n for dim, n in zip(node.leaf.shape, feeds[str(node.name)].shape)}
 
     def sources(id: int) -> list[int]:
         return [] if tables.nodes[id].outputs[0] in totals else tables.sources(id)

@@ -66,12 +66,13 @@ class Samples:
         return self.take(np.linspace(0, self.count - 1, min(count, self.count)).astype(int))
 
     def extreme_rows(self) -> list[int]:
-        """The samples that hold each feed's least and greatest value."""
-        return [
-            int(np.unravel_index(index, self.feeds[name].shape)[axis])
-            for name, axis in self.axes.items()
-            for index in (self.feeds[name].argmin(), self.feeds[name].argmax())
-        ]
+        """The samples that hold each feed's least and greatest value, and its first fraction."""
+        rows = []
+        for name, axis in self.axes.items():
+            array = self.feeds[name]
+            places = array.argmin(), array.argmax(), (array != np.floor(array)).argmax()
+            rows += [int(np.unravel_index(place, array.shape)[axis]) for place in places]
+        return rows
 
 
 def sample_axes(shapes: Mapping[str, tuple[Any, ...]]) -> dict[str, int]:

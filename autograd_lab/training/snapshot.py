@@ -1,9 +1,12 @@
 """All that training changes, kept so that it can be put back."""
 
-from autograd_lab.compiler.finishing import attributes_of
+import sys
+
 from autograd_lab.compiler.program import Program
 from autograd_lab.compiler.snapshot import Snapshot, variables_changed_by
+from autograd_lab.optim import Optimizer
 from autograd_lab.tracing.places import undo
+from autograd_lab.tracing.reach import Reach
 from autograd_lab.training.samples import Feeds
 
 
@@ -16,10 +19,18 @@ class Start(Snapshot):
 
     def __init__(self, program: Program, batch: Feeds) -> None:
         assert program.optimizer is not None
-        self._optimizer, self._attributes = program.optimizer, attributes_of(program.optimizer)
+        optimizer = self._optimizer = program.optimizer
         variables, places = program.changed_by_step(batch)
-        super().__init__([*variables, *variables_changed_by(program.optimizer)], places)
+        super().__init__([*variables, *variables_changed_by(optimizer)], places)
+        # A student's optimizer may keep its state in Python: in a counter, or a dict of arrays.
+        ours = {(id(vars(optimizer)), name) for name in Optimizer.BOOKKEEPING}
+        reach = Reach(optimizer, largest=sys.maxsize, skip=ours, everything=True)
+        self._python = reach.watch()
 
     def restore(self) -> None:
         super().restore()
-        undo(place for name, place in self._attributes.items() if name in self._optimizer.own_state)
+        settings = {
+            f"self.{name}" for name in vars(self._optimizer).keys() - self._optimizer.own_state
+        }
+        changed = self._python.changes()
+        undo(p for p in changed if p.name.startswith("self.") and p.name not in settings)

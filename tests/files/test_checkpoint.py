@@ -226,3 +226,34 @@ def test_saving_over_a_file_keeps_its_permissions_and_the_links_to_it(path):
     al.save(link, nn.Linear(2, 2))
     assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o600
     al.load(path, nn.Linear(2, 2))
+
+
+def test_any_flipped_bit_is_called_damage(path):
+    model = nn.Linear(2, 2)
+    al.save(path, model, optimizer := optim.Adam(model.parameters()))
+    whole = path.read_bytes()
+    for position in range(len(whole)):
+        damaged = bytearray(whole)
+        damaged[position] ^= 1 << position % 8
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match="damaged"):
+            al.load(path, model, optimizer)
+
+
+def test_a_damaged_header_of_version_1_is_a_value_error(path):
+    run, whole, refused = Run("compiled", "adam"), (HERE / "version_1.safetensors").read_bytes(), 0
+    for position in range(whole.index(b"autograd_lab"), whole.index(b"dtype")):
+        path.write_bytes(whole[:position] + bytes([whole[position] ^ 2]) + whole[position + 1 :])
+        try:
+            al.load(path, run.model, run.optimizer)
+        except ValueError:
+            refused += 1
+    assert refused > 100
+
+
+def test_a_graphs_repeated_names_in_version_1_go_by_order_of_creation(path):
+    second, first = al.parameter(0.0, "w"), al.parameter(0.0, "w")
+    arrays, notes = {"w": np.array(2.0), "w#2": np.array(1.0)}, '{"ties":{},"sparse_shapes":{}}'
+    safetensors.numpy.save_file(arrays, path, {"format_version": "1", "autograd_lab": notes})
+    al.load(path, al.Graph(al.sin(first) * second))
+    assert (first.item(), second.item()) == (1, 2)

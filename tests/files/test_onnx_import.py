@@ -134,3 +134,18 @@ def test_external_data_is_read_and_its_absence_is_explained(tmp_path):
         damage(tmp_path / "weights")
         with pytest.raises(al.GraphError, match="external data file, which is missing or damaged"):
             al.from_onnx(path)
+
+
+def test_a_file_with_a_flipped_bit_opens_or_raises_a_value_error(tmp_path):
+    layers = al.nn.Conv2d(1, 1, 2), al.nn.BatchNorm2d(1), al.nn.Flatten(), al.nn.Linear(1, 1)
+    graph = al.Graph(al.nn.Sequential(*layers)(al.input("x", (None, 1, 2, 2))))
+    whole, refused = al.to_onnx(graph).SerializeToString(), 0
+    for position in range(len(whole)):
+        damaged = bytearray(whole)
+        damaged[position] ^= 1 << (7 if position % 2 else position // 2 % 7)
+        (tmp_path / "f").write_bytes(damaged)
+        try:
+            al.from_onnx(tmp_path / "f")
+        except ValueError:
+            refused += 1
+    assert refused > len(whole) / 2

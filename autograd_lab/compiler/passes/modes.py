@@ -15,6 +15,7 @@ from autograd_lab.core.tensor import Tensor
 from autograd_lab.ops.control import OrElse, Switch, route
 from autograd_lab.ops.modes import Mode
 from autograd_lab.ops.selection import Where
+from autograd_lab.ops.shapes import stop_gradient
 from autograd_lab.ops.state import Track, Write
 
 
@@ -58,7 +59,8 @@ def read_assigned_values(computation: Computation) -> Computation:
 
     def present(x: Tensor) -> Tensor:
         for write, position in writes.pop(x, ()):
-            latest[x] = _after(write, position, latest.get(x, x))
+            new = _after(write, position, latest.get(x, x))
+            latest[x] = stop_gradient(new) if isinstance(write.op, Track) else new
         return latest.get(x, x)
 
     def rule(node: Tensor, uses: Uses) -> Tensor | None:

@@ -55,7 +55,9 @@ def gather_scatters(computation: Computation) -> Computation:
             is_partial.add(node)
         if node in is_partial or not isinstance(node.op, Add):
             return None
-        scatters, others, unvisited = [], [], list(node.inputs)
+        scatters: list[Tensor] = []
+        others: list[Tensor] = []
+        unvisited = list(node.inputs)
         while unvisited:
             x = unvisited.pop()
             if x in is_partial and isinstance(x.op, Add):
