@@ -11,6 +11,7 @@ for module, count in [
     ("sparse", 1),
     ("sparse", 2),
     ("overheads", 2),
+    ("tracing", 1),
 ]:
     # A library sizes its thread pool when it loads, so each table gets a process of its own.
     os.sched_setaffinity(0, cores[:count])

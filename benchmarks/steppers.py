@@ -10,14 +10,9 @@ from autograd_lab import optim
 LR = 1e-3
 
 
-def compile_ours(workload, rule):
-    feeds = [al.input(f"x{i}", (None, *a.shape[1:]), a.dtype) for i, a in enumerate(workload.data)]
-    optimizer = getattr(optim, rule)(workload.parameters(), lr=LR)
-    return al.Graph(loss=workload.ours(*feeds)).compile(optimizer)
-
-
 def ours(workload, rule):
-    step, data = compile_ours(workload, rule).step, workload.data
+    optimizer = getattr(optim, rule)(workload.parameters(), lr=LR)
+    step, data = al.compile(workload.ours, optimizer=optimizer).step, workload.data
     return lambda: step(*data)
 
 

@@ -58,6 +58,7 @@ def api_page():
     init = [n for n, f in vars(al.nn.init).items() if inspect.isfunction(f) and n == n.strip("_")]
     for title, module, names in [
         ("al", al, sorted((name for name in dir(al) if name not in al.ops.__all__), key=str.lower)),
+        ("al.random", al.random, al.random.__all__),
         ("nn", al.nn, sorted(al.nn.__all__)),
         ("nn.init", al.nn.init, init),
         ("optim", al.optim, sorted(al.optim.__all__)),

@@ -5,12 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from autograd_lab.core.context import context
 from autograd_lab.core.op import public
+from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ops.draws import UnitUniform
 from autograd_lab.ops.modes import FollowsMode
 from autograd_lab.ops.selection import mask, where
+from autograd_lab.ops.shapes import broadcast_to
 
 
 @dataclass(eq=False, repr=False)
@@ -26,12 +29,19 @@ class Dropout(FollowsMode, built_in=True):
         super().__post_init__()
 
     def expand(self, x: Tensor) -> Tensor:
-        training = self.mode()
-        if x.array is not None and training.array is not None and not training:
+        is_settled = self._flag.pinned or context.training is not None
+        is_eager = x.array is not None and not context.lazy
+        if (is_settled or is_eager) and not self._flag.in_effect():
             return x  # with no draw, so that evaluation leaves the random stream alone
         kept = UnitUniform()(x) >= self.p
-        dropped = mask(x, kept) * (1 / (1 - self.p) if self.p < 1 else 0)
-        return dropped if self._flag.pinned and self._flag.training else where(training, dropped, x)
+        scale = as_tensor(1 / (1 - self.p) if self.p < 1 else 0, x.dtype)
+        if not is_settled:  # a derivative that is taken now has to serve both modes later
+            training = self.mode()
+            kept, scale = (
+                where(training, kept, broadcast_to(True, x.shape)),
+                where(training, scale, 1),
+            )
+        return mask(x, kept) * scale
 
 
 @public(Dropout)
