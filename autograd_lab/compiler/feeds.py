@@ -130,8 +130,9 @@ class GraphFeeds(Feeds):
 class FunctionFeeds(Feeds):
     """The feeds of a model and its loss. Their placeholders are those of the data fed last."""
 
-    def __init__(self, inputs: list[str], targets: list[str]) -> None:
+    def __init__(self, inputs: list[str], targets: list[str], optional: list[str]) -> None:
         super().__init__()
+        self.optional = optional
         # A target that is named like an input, as an autoencoder's is, may be left out.
         self.defaults = {f"{name}_target": name for name in targets if name in inputs}
         self.inputs = inputs
@@ -140,6 +141,17 @@ class FunctionFeeds(Feeds):
 
     def needs(self, kind: str) -> list[str]:
         return self.inputs if kind == "predict" else self.names
+
+    def by_name(self, kind: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        is_named = any(name in self.optional for name in kwargs if name not in self.names)
+        if self.optional and (is_named or len(args) > len(self.needs(kind))):
+            every = ", ".join([*self.inputs, self.optional[0]])
+            raise GraphError(
+                f"this call takes the feeds {self.needs(kind)}. A parameter with a default, such "
+                f"as {self.optional[0]!r}, is no feed. To feed it, compile `lambda {every}: "
+                f"model({every})`."
+            )
+        return super().by_name(kind, args, kwargs)
 
     def knows(self, kind: str) -> bool:
         return self.placeholders.keys() >= set(self.needs(kind))

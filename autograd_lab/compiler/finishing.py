@@ -10,8 +10,8 @@ from autograd_lab.compiler.runner import Runner
 from autograd_lab.compiler.snapshot import Snapshot, variables_changed_by
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.context import Setting
-from autograd_lab.core.interrupts import in_full
 from autograd_lab.core.leaves import Variable
+from autograd_lab.optim.compiling import overrides
 from autograd_lab.tracing.places import Contents, Place, attribute, contents, undo
 
 if TYPE_CHECKING:
@@ -27,16 +27,15 @@ def run_and_finish(
     variables, places = list(runner.store.variables), _gradient_places(keys)
     if optimizer is not None:
         variables += variables_changed_by(optimizer)
-        places.append(_attributes(optimizer).whole)
+        places += [_attributes(optimizer).whole, *_gradient_places(optimizer.parameters)]
     before = Snapshot(variables, places + (plan.carrying.written_places() if plan.carrying else []))
     try:
         results = dict(zip(keys, arrays := run()))
         gradients = {key: array for key, array in results.items() if isinstance(key, Variable)}
-        if optimizer is not None:
-            _step_eagerly(optimizer, gradients)
+        if optimizer is None:
+            _add_to_grad(gradients)
         else:
-            for weight, gradient in gradients.items():
-                weight.grad = gradient if weight.grad is None else weight.grad + gradient
+            _step_eagerly(optimizer, gradients)
         if plan.carrying:
             plan.carrying.store(
                 [a for k, a in results.items() if type(k) is tuple and k[0] == "stored"]
@@ -56,14 +55,18 @@ def _attributes(optimizer: Optimizer) -> Contents:
     return contents(vars(optimizer), "", vars(optimizer).__len__)
 
 
+def _add_to_grad(gradients: dict[Variable, Array]) -> None:
+    for weight, gradient in gradients.items():
+        weight.grad = gradient if weight.grad is None else weight.grad + gradient
+
+
 def _step_eagerly(optimizer: Optimizer, gradients: dict[Variable, Array]) -> None:
-    """An update that differs from step to step runs as it would in eager code."""
+    """An update that differs from step to step runs as it would in an eager loop."""
     own, settings = _gradient_places(optimizer.parameters), _attributes(optimizer)
-    try:
-        for weight in optimizer.parameters:
-            weight.grad = gradients.get(weight)
-        with Setting(recording=True):
-            optimizer.step()
-        optimizer.own_state.update(place.name for place in settings.changed_places())
-    finally:
-        in_full(lambda: undo(own))
+    with Setting(recording=True):
+        optimizer.zero_grad()
+        _add_to_grad(gradients)
+        optimizer.step()
+    optimizer.own_state.update(place.name for place in settings.changed_places())
+    if not overrides(optimizer, "zero_grad"):  # one of the student's may build on the old `.grad`
+        undo(own)

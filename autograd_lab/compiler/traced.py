@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
+
+import numpy as np
 
 from autograd_lab.compiler.cache import MAX_RUNNERS, any_key
 from autograd_lab.compiler.feeds import BATCH, Fed, FunctionFeeds, with_open_batch
 from autograd_lab.compiler.lowering import STEPS
 from autograd_lab.compiler.plan import Plan, overrides_eval
-from autograd_lab.compiler.program import DEFAULT_SIZE, Program
+from autograd_lab.compiler.program import DEFAULT_SIZE, Output, Program
 from autograd_lab.compiler.store import LOCK
 from autograd_lab.compiler.versions import Version, graph_of
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.dims import substitute
 from autograd_lab.core.leaves import Placeholder
 from autograd_lab.core.tensor import Tensor
+from autograd_lab.core.trees import leaves
 from autograd_lab.errors import GraphError, ShapeError
 from autograd_lab.graph.graph import Graph
 from autograd_lab.nn.module import Module
@@ -25,7 +30,8 @@ from autograd_lab.optim import Optimizer
 from autograd_lab.tracing.by_hand import HandRecording
 from autograd_lab.tracing.carrying import CarryingRecording
 from autograd_lab.tracing.places import Watch
-from autograd_lab.tracing.recording import flag_places
+from autograd_lab.tracing.reach import PLAIN, Reach
+from autograd_lab.tracing.recording import Recording, flag_places
 from autograd_lab.tracing.tracer import Call
 
 Function = Callable[..., Any]
@@ -57,6 +63,11 @@ def compile(
     return TracedProgram(model, loss, optimizer, optimize)
 
 
+def _parameters(function: Any) -> list[inspect.Parameter]:
+    method = getattr(function, "forward", function) if isinstance(function, Module) else function
+    return list(inspect.signature(method).parameters.values())
+
+
 def _required(function: Any, role: str) -> list[inspect.Parameter]:
     if isinstance(function, type) or not callable(function):
         hint = ""
@@ -66,8 +77,7 @@ def _required(function: Any, role: str) -> list[inspect.Parameter]:
             )
         what = f"the class {function.__name__}" if isinstance(function, type) else repr(function)
         raise GraphError(f"the {role} is a module or a function of tensors, not {what}.{hint}")
-    signature = inspect.signature(function.forward if isinstance(function, Module) else function)
-    every = signature.parameters.values()
+    every = _parameters(function)
     required = [p for p in every if p.default is p.empty and p.kind is not p.VAR_KEYWORD]
     if required and required[0].kind is inspect.Parameter.VAR_POSITIONAL:
         raise GraphError(
@@ -105,8 +115,10 @@ class TracedProgram(Program):
     ) -> None:
         inputs = [p.name for p in _required(model, "model")]
         targets = [] if loss is None else [p.name for p in _required(loss, "loss")[1:]]
+        optional = [p.name for p in _parameters(model) if p.default is not p.empty]
         self._model, self._loss = model, loss
-        self._start(FunctionFeeds(inputs, targets), optimizer, optimize)
+        self._start(FunctionFeeds(inputs, targets, optional), optimizer, optimize)
+        self._restless: Counter[type] = Counter()  # how often each kind of op's settings changed
         self._versions: dict[Any, list[Version]] = {}
         self._graphs: dict[Any, tuple[Watch, Graph]] = {}  # those that were asked for
 
@@ -166,6 +178,12 @@ class TracedProgram(Program):
                 f"{kind} needs a loss. Pass one to al.compile, or let the model return a scalar, "
                 'or a dict with a scalar under "loss".'
             )
+        for _, part in leaves(version.outputs) if kind in ("predict", "step_with_outputs") else ():
+            if not isinstance(part, (Output, np.ndarray, *PLAIN)):
+                raise GraphError(
+                    f"the model returns a {type(part).__name__}, which a program cannot fill. "
+                    "Return tensors, in tuples, named tuples, lists or dicts."
+                )
         if kind == "predict" and not version.graph.outputs:
             raise GraphError("the model returns no tensor. Is a `return` missing?")
         carrying = recording if recording.first.writes else None
@@ -199,9 +217,13 @@ class TracedProgram(Program):
             if version.latest.holds():
                 return version
 
+        def is_familiar(recording: Recording) -> bool:
+            return any(version.is_like(recording) for version in versions)
+
         def record(mode: bool | None) -> CarryingRecording:
             call = self._as_call(kind, placeholders)
-            return CarryingRecording(call, mode, lambda new: any(v.is_like(new) for v in versions))
+            opened = frozenset(kind for kind, times in self._restless.items() if times > 1)
+            return CarryingRecording(call, mode, is_familiar, opened)
 
         recording = record(False if evaluates else None)
         if not evaluates and not any(flag.training for flag in recording.flags):
@@ -214,6 +236,8 @@ class TracedProgram(Program):
                     self._cache.forget(graph)
                 return version
 
+        # As its parts, such an op has constants in place of settings, and those can vary freely.
+        self._restless.update(filter(None, [each.restless_op(recording) for each in versions[:1]]))
         version = Version(recording)
         if kind in STEPS and version.graph.loss is not None:
             self._check_optimizer(version.graph)
@@ -233,6 +257,19 @@ class TracedProgram(Program):
             (self._model, self._loss, self._optimizer, self._optimize),
             self._feeds,
         )
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> TracedProgram:
+        _, arguments, feeds = copy.deepcopy(self.__reduce__(), memo)
+        twin = TracedProgram(*arguments)
+        twin.__setstate__(feeds)
+        ours = Reach(self._model, self._loss).variables
+        for weight, name in Reach(twin._model, twin._loss).variables.items():
+            if weight.requires_grad and weight in ours:
+                raise GraphError(
+                    f"Python does not copy functions, so the copy would still use this program's "
+                    f"{name}. Copy the model, and call al.compile again for the copy."
+                )
+        return twin
 
     def __setstate__(self, feeds: Any) -> None:
         self._feeds = feeds

@@ -8,6 +8,7 @@ from typing import Any
 
 from autograd_lab.compiler.program import Output
 from autograd_lab.core.leaves import Variable
+from autograd_lab.core.op import Composite
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.core.trees import leaves, mapped
 from autograd_lab.graph.graph import Graph
@@ -43,6 +44,13 @@ class Version:
 
     def is_like(self, recording: Any) -> bool:
         return self.original.compare(recording.first).are_alike
+
+    def restless_op(self, recording: CarryingRecording) -> type | None:
+        """The kind of composite op whose settings differ in a new recording, if there is one."""
+        node = self.original.compare(recording.first).culprit
+        return (
+            type(node.called) if node is not None and isinstance(node.called, Composite) else None
+        )
 
     def take_over(self, recording: CarryingRecording) -> bool:
         """Serve for a new recording, if it differs only in its numbers.

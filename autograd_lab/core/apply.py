@@ -40,7 +40,8 @@ def _applied(op: Op, operands: Sequence[Any], make: Callable[..., Tensor]) -> Te
         node = make(op, tuple(given if dtype is None else cast_all(op, given, dtype)))
     except ShapeError as error:
         raise _blaming(op, given, error) from None
-    if context.recording and (dtype is not None or make is _expanded):
+    is_opened = tracer is not None and type(op) in tracer.opened
+    if context.recording and (dtype is not None or make is _expanded) and not is_opened:
         node.call = (op, tuple(given))  # a graph shows the user's call, not our casts and parts
     if tracer and (not op.pure or len(tracer.effects) > earlier_effects):
         tracer.effects[earlier_effects:] = [node]
@@ -67,7 +68,9 @@ def _expanded(op: Composite, inputs: tuple[Tensor, ...]) -> Tensor:
 
 def make_node(op: Op, inputs: tuple[Tensor, ...]) -> Tensor:
     arrays = []
-    computable = op.can_evaluate and not context.lazy
+    tracer = context.tracer
+    is_wanted = not context.lazy or (tracer is not None and tracer.is_constant(op, inputs))
+    computable = op.can_evaluate and is_wanted
     dead = guarded = needs_gradient = False
     for operand in inputs:
         arrays.append(array := operand.array)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from autograd_lab.core.context import QUIET
+from autograd_lab.core.context import QUIET, context
 from autograd_lab.errors import GraphError, MissingValueError, ShapeError
 
 Array = NDArray[Any]
@@ -31,6 +31,8 @@ def as_dtype(dtype: Any) -> DType:
 def as_array(data: Any) -> Array:
     """A numeric array that may share memory with `data`."""
     if type(data) is np.ndarray and data.dtype.kind in "biuf" and data.dtype.isnative:
+        if context.tracer:
+            context.tracer.note_array(data)
         return data
     if hasattr(data, "columns") and hasattr(data, "isna"):
         columns = [_column(column) for _, column in data.items()]

@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from autograd_lab.core.context import context, quote, user_site
+from autograd_lab.errors import GraphError
+
 generator = np.random.default_rng()
 
 
@@ -17,6 +20,11 @@ def seed(n: int) -> None:
     >>> al.seed(0); bool((nn.Linear(2, 2).weight.value == first).all())
     True
     """
+    if context.tracer:
+        raise GraphError(
+            "a program runs the model's Python only once, so it cannot seed in every call. Call "
+            f"al.seed before you call the program.{quote(user_site().line)}"
+        )
     generator.bit_generator.state = np.random.default_rng(n).bit_generator.state
 
 

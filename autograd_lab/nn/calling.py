@@ -11,6 +11,7 @@ from autograd_lab.core.leaves import Placeholder
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.nn.storage import note_stored
 from autograd_lab.tracing.by_hand import HandRecording
+from autograd_lab.tracing.reach import is_module
 from autograd_lab.tracing.tracer import Call, present_surroundings
 
 
@@ -19,6 +20,8 @@ def as_module_method(method: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(method)
     def wrapped(module: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if not is_module(module):  # a plain function that is kept on the class
+            return method(module, *args, **kwargs)
         return run(module, method.__get__(module), *args, **kwargs)
 
     vars(wrapped)["is_module_method"] = True

@@ -48,7 +48,8 @@ class Module(Showable):
         for name in dir(cls):
             method = inspect.getattr_static(cls, name)
             if inspect.isfunction(method) and not hasattr(method, "is_module_method"):
-                if not name.startswith("__") and method is not vars(Module).get(name):
+                is_special = name.startswith("__") and name != "__call__"
+                if not is_special and method is not vars(Module).get(name):
                     setattr(cls, name, calling.as_module_method(method))
 
     @property
@@ -88,6 +89,9 @@ class Module(Showable):
         vars(twin).update(vars(self) | vars(twin))
         return twin
 
+    def _settle(self) -> bool:
+        return storage.settle(self)
+
     def parts(self) -> Iterator[tuple[str, Any]]:
         """What this module holds directly, by name."""
         return iter(vars(self).items())
@@ -113,7 +117,7 @@ class Module(Showable):
                 if isinstance(child, (Module, Variable, list, tuple, dict))
             )
 
-    def _distinct(self, kind: type) -> list[tuple[str, Any]]:
+    def _distinct(self, kind: type | tuple[type, ...]) -> list[tuple[str, Any]]:
         found: dict[int, tuple[str, Any]] = {}
         for path, thing in self._walk():
             if isinstance(thing, kind):
@@ -130,8 +134,10 @@ class Module(Showable):
 
     def named_parameters(self) -> list[tuple[str, Variable]]:
         """Each parameter once, frozen or not, under the first path that leads to it."""
-        named = [(path, leaf) for path, leaf in self.named_variables() if is_parameter(leaf)]
-        storage.refuse_hidden_parameters(self, {parameter for _, parameter in named})
+        found = self._distinct((Module, Variable))
+        named = [(path, leaf) for path, leaf in found if is_parameter(leaf)]
+        modules = [module for _, module in found if isinstance(module, Module)]
+        storage.refuse_lost_parameters(modules, {parameter for _, parameter in named})
         return named
 
     def parameters(self) -> list[Variable]:

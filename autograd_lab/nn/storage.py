@@ -24,6 +24,7 @@ class Stored:
 
     def __init__(self) -> None:
         self.at: dict[Path, Variable] = {}
+        self.borrowed: set[str] = set()  # attributes that the module's own methods filled first
         self.checked_at = -1
 
 
@@ -41,46 +42,57 @@ def note_stored(module: Any, name: str | None = None) -> None:
 
 
 def assigned(module: Any, name: str, value: Any) -> Any:
-    """What `module.name = value` puts there. New numbers for a parameter go into the parameter."""
+    """What `module.name = value` puts there."""
     old = vars(module).get(name)
-    if value is old or old is None:
+    if old is None and context.owner is module:
+        if all(path[0] != name for path in module._stored.at):
+            module._stored.borrowed.add(name)
+    if value is old or not isinstance(old, (Variable, tuple, list, dict)):
         return value
-    if is_parameter(old) and _is_numbers(value):
-        if isinstance(value, Tensor) and value.requires_grad:
-            raise GraphError(
-                f"{name} is a parameter, and a computed tensor in its place would be neither "
-                f"trained nor saved. To update it, set `.{name}.value = ...`. To compute with "
-                f"another weight, pass that to an op, such as al.linear.{quote(user_site().line)}"
-            )
-        old.value = value
-        return old
-    if is_stored(old) and isinstance(value, np.ndarray):
-        return al.tensor(value, name=old.name)
-    if isinstance(old, (Variable, tuple, list, dict)):
-        note_stored(module, name)
-    return value
+    if module._stored is not None and name in module._stored.borrowed:
+        return value
+    if is_parameter(old) and _is_numbers(value) and _is_only_place(module, (name,), old):
+        raise GraphError(
+            f"{name} is a parameter, and what you assign would not be trained. To change its "
+            f"numbers, set `.{name}.value = ...`. To replace it, assign an al.parameter. To "
+            "compute with another weight, pass that to an op, such as al.linear."
+            f"{quote(user_site().line)}"
+        )
+    note_stored(module, name)
+    is_state = is_stored(old) and not is_parameter(old)
+    return al.tensor(value) if is_state and isinstance(value, np.ndarray) else value
 
 
 def _is_numbers(value: Any) -> bool:
     kinds = (Tensor, np.ndarray, np.generic, int, float)
-    return all(isinstance(x, kinds) and not is_stored(x) for _, x in leaves(value))
+    return all(isinstance(x, kinds) and not is_parameter(x) for _, x in leaves(value))
 
 
-def settle(module: Any) -> None:
-    """Where a result has taken the place of a stored tensor, store the result."""
+def _is_only_place(module: Any, path: Path, parameter: object) -> bool:
+    """False for a second name, as after `self.h = self.h0`, which is free to hold other things."""
+    return all(leaf is not parameter or other == path for other, leaf in leaves(vars(module)))
+
+
+def settle(module: Any) -> bool:
+    """Make state of each result that has taken a state tensor's place. Says if there was one."""
     if context.tracer:
-        return
+        return False
     note_stored(module)
-    now = dict(leaves(vars(module)))
-    for path, old in list(module._stored.at.items()):
-        new = now.get(path)
-        if not isinstance(new, (Tensor, np.ndarray)):
-            del module._stored.at[path]
-        elif new is not old and getattr(new, "array", new) is not None:
-            if is_parameter(old):  # an item of a list, whose assignment no module sees
-                old.value = new
-            _put(vars(module), path, old if is_parameter(old) else _as_state(new))
+    now, stored, has_changed = dict(leaves(vars(module))), module._stored, False
+    for path, old in list(stored.at.items()):
+        if (new := now.get(path)) is old:
+            continue
+        is_result = isinstance(new, (Tensor, np.ndarray))
+        if is_parameter(old) and is_result and path[0] not in stored.borrowed:
+            if _is_only_place(module, path, old):
+                continue  # it is lost, which `refuse_lost_parameters` reports
+        if not is_result or is_parameter(old):
+            del stored.at[path]
+        elif getattr(new, "array", new) is not None:
+            _put(vars(module), path, _as_state(new))
             changes.note_setting()
+            has_changed = True
+    return has_changed
 
 
 def _as_state(value: Any) -> Variable:
@@ -100,10 +112,20 @@ def _put(container: Any, path: Path, value: Any) -> Any:
     return container
 
 
-def refuse_hidden_parameters(model: Any, found: Collection[Variable]) -> None:
-    """Raise if the model uses a parameter that is not among those `found` in its attributes."""
-    now = changes.of_settings
-    if context.tracer or model._stored.checked_at == now:
+def refuse_lost_parameters(modules: list[Any], found: Collection[Variable]) -> None:
+    """Raise if a model uses a parameter that is not among those `found` in its attributes."""
+    if context.tracer:
+        return
+    model = modules[0]  # the others lie below it
+    for module in modules:
+        for path, old in module._stored.at.items():
+            if is_parameter(old) and old not in found:  # an item of a list, which no module guards
+                raise GraphError(
+                    f"{'.'.join(map(str, path))} was a parameter, and what has taken its place "
+                    "would be neither trained nor saved. Put al.parameter(t.value) there. To "
+                    "update a parameter, set its .value."
+                )
+    if model._stored.checked_at == (now := changes.of_settings):
         return
     reach = Reach(model, everything=True)
     for variable, name in reach.variables.items():

@@ -21,6 +21,9 @@ class Flag:
     module: int | None = field(default=None, repr=False)  # tells one module's flag from another's
     edits: int = field(default=0, repr=False)  # of that module's attributes, for a copied graph
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, module=state["module"] and next(serials))  # a copy is a new module
+
     @classmethod
     def of_new_module(cls) -> Flag:
         return cls(module=next(serials))

@@ -4,23 +4,20 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from autograd_lab.core.arrays import DType
 from autograd_lab.core.leaves import Placeholder
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.tracing.places import undo
+from autograd_lab.optim.optimizer import Optimizer
 from autograd_lab.tracing.reach import Reach
 from autograd_lab.tracing.recording import Recording
 from autograd_lab.tracing.tracer import Call
 
-if TYPE_CHECKING:
-    from autograd_lab.optim.optimizer import Optimizer
-
 
 def _is_number(value: Any) -> bool:
     parts = value if isinstance(value, tuple) else (value,)
-    return all(type(part) in (int, float) for part in parts)
+    return all(isinstance(part, (int, float)) and not isinstance(part, bool) for part in parts)
 
 
 def live_names(optimizer: Optimizer) -> list[str]:
@@ -78,14 +75,18 @@ def reach_of(optimizer: Optimizer) -> Reach:
     return Reach(*_code(optimizer), skip={(id(vars(optimizer)), name) for name in unread})
 
 
+def overrides(optimizer: Optimizer, method: str) -> bool:
+    return getattr(getattr(optimizer, method), "__func__", None) is not vars(Optimizer)[method]
+
+
 def can_be_compiled(optimizer: Optimizer) -> bool:
     """Whether every step does the same. If not, a program calls `optimizer.step()` itself."""
-    from autograd_lab.optim.optimizer import Optimizer
-
-    if getattr(optimizer.step, "__func__", None) is not Optimizer.step:
+    if overrides(optimizer, "step") or overrides(optimizer, "zero_grad"):
         return False
-    if not Reach(*_code(optimizer), optimizer.coefficients).lines:  # no code but ours
+    if not (names := Reach(*_code(optimizer), optimizer.coefficients).lines):  # no code but ours
         return True
+    if "isinstance" in names or "type" in names:  # they could tell a placeholder from a number
+        return False
     weights = [weight for weight in optimizer.parameters if weight.requires_grad]
     states = [optimizer.state(weight) for weight in weights]
     rule, _ = with_live_settings(optimizer, optimizer.parameters[0].dtype)
@@ -104,10 +105,10 @@ def can_be_compiled(optimizer: Optimizer) -> bool:
     recording = Recording(Call(lambda *_: trial(grads), roots))
     try:
         recording.first = first = recording.run()
-        undo([*(place for place, _ in first.python_changes), *first.draws])
+        first.undo()
         if first.python_changes or first.writes or first.effects or first.values_read:
             return False
-        recording.check_against(recording.run())
+        recording.check_second_run()
     except Exception:  # an eager step will raise it again, if it is not the tracing's fault
         return False
     return True

@@ -6,6 +6,8 @@ it, a call of its program raises.
 
 from __future__ import annotations
 
+import dataclasses
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -21,7 +23,7 @@ from autograd_lab.ops.state import Assign
 from autograd_lab.tracing.carrying import is_carried
 from autograd_lab.tracing.places import Place, Watch, undo
 from autograd_lab.tracing.recording import Recording, flag_places
-from autograd_lab.tracing.tracer import Call, Tracer, Write
+from autograd_lab.tracing.tracer import Call, Tracer, Write, no_model
 
 USE_COMPILE = "Use al.compile(model, loss, optimizer), which traces the model again when it must."
 
@@ -42,22 +44,10 @@ class HandRecording(Recording):
         super().__init__(call, mode)
         self.first = probe = self.run()
         self.state: list[Place] = []
-        left: list[Write] = []
         try:
-            if probe.writes:
-                self.state = [_made_own(w) for w in probe.writes if _is_state(w, probe)]
-                self.first = self.run() if self.state else probe
-                left = [w for w in self.first.writes if not self._is_assigned(w)]
-            if only_looks and any(_is_read(w, self.first) or _was_empty(w) for w in left):
-                self.refusal = _cannot_carry(left[0], self.first)
-            left = [] if only_looks else left
-            for write in left:  # such as activations, which the rest of the graph may use
-                write.place.write(write.new)
-            self.check_against(self.run(), lambda: self._refuse_state(left))
-            self._refuse_state([w for w in left if _is_read(w, self.first)])
-            self._check_modes()
+            self._record(probe, only_looks)
         except BaseException:
-            undo([*(w.place for w in left), *(p for p, _ in probe.python_changes), *probe.draws])
+            probe.undo()
             raise
         self.effects = [*self.first.effects, *self._assignments()]
         self.decided = {
@@ -65,6 +55,29 @@ class HandRecording(Recording):
         }
         self.constants = self.first.variables
         self.start_watching(self.first, set())
+
+    def _record(self, probe: Tracer, only_looks: bool) -> None:
+        if state := [write for write in probe.writes if _is_state(write, probe)]:
+            probe.undo()
+            self.state = [_made_own(write) for write in state]
+            self.first = self.run()
+        others = [write for write in self.first.writes if not self._is_assigned(write)]
+        if only_looks:
+            if any(_is_read(w, self.first) or w.place.value is None for w in others):
+                self.refusal = _cannot_carry(others[0], self.first)
+            others = []
+        for write in others:  # such as activations, which the rest of the graph may use
+            write.place.write(write.new)
+        self.check_second_run(lambda: self._refuse_state(others))
+        self._refuse_state([write for write in others if _is_read(write, self.first)])
+        self._check_modes()
+
+    def start_watching(self, latest: Tracer, skip: set[Hashable]) -> None:
+        super().start_watching(latest, skip)
+        # A tensor of the graph that was left on a module stays right, whatever takes its place.
+        self.left_behind = [place for place in self.watch.places if _is_symbolic(place.value)]
+        others = [place for place in self.watch.places if not _is_symbolic(place.value)]
+        self.watch = Watch(others, self.watch.wholes)
 
     def _is_assigned(self, write: Write) -> bool:
         return any(write.place.key == place.key for place in self.state)
@@ -98,12 +111,16 @@ class HandRecording(Recording):
         if not (changed := self.watch.changes()):
             return
         line = None
-        if self.call.function is not tuple:  # a copy has no model to run
-            again = self.run(self.first.modes)
-            undo([*(place for place, _ in again.python_changes), *again.draws])
-            if self.compare(again).are_equal and not again.draws:
-                self.start_watching(again, set())
-                return
+        if self.call.function is not no_model:
+            present = [place._replace(value=place.read()) for place in self.left_behind]
+            undo(self.left_behind)
+            try:
+                (again := self.run(self.first.modes)).undo()
+                if self.compare(again).are_equal and not again.draws:
+                    self.start_watching(again, set())
+                    return
+            finally:
+                undo(present)
             line = again.reach.line_of(changed[0].name)
         raise GraphError(
             f"{changed[0].name} has changed since this graph was built, and the graph cannot "
@@ -134,7 +151,7 @@ def _without_model(
 ) -> HandRecording:
     """What a copy of a graph keeps. It cannot run the model, so any edit of that is refused."""
     recording = object.__new__(HandRecording)
-    recording.call, recording.state, recording.effects = Call(tuple), [], []
+    recording.call, recording.state, recording.effects = Call(no_model), [], []
     recording.flags, recording.decided, recording.refusal = flags, decided, refusal
     recording.constants, recording.watch = set(), Watch(flag_places(flags, "edits"))
     return recording
@@ -142,6 +159,7 @@ def _without_model(
 
 def of_eager_call(call: Call) -> HandRecording:
     """The checks for a call on tensors with values, whose results a graph has captured."""
+    call = dataclasses.replace(call, surroundings={"recording": True, "branches": ()})
     recording = HandRecording(call, only_looks=True)
     first = recording.first
     if recording.state or any(isinstance(node.op, Assign) for node in first.effects):
@@ -168,8 +186,8 @@ def _is_read(write: Write, tracer: Tracer) -> bool:
     return any(old.is_state or old in tracer.variables or old in tracer.fixed for old in olds)
 
 
-def _was_empty(write: Write) -> bool:
-    return write.place.value is None
+def _is_symbolic(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.array is None
 
 
 def _is_state(write: Write, tracer: Tracer) -> bool:

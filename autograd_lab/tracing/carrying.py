@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import functools
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from autograd_lab.core.arrays import Array
@@ -12,8 +13,8 @@ from autograd_lab.core.trees import leaves, mapped
 from autograd_lab.errors import GraphError
 from autograd_lab.tracing.comparison import same
 from autograd_lab.tracing.places import Place, Watch, undo
-from autograd_lab.tracing.recording import Recording, flag_places, python_state_error
-from autograd_lab.tracing.tracer import Call, is_parameter
+from autograd_lab.tracing.recording import Recording, flag_places
+from autograd_lab.tracing.tracer import Call, Tracer, is_parameter, python_state_error
 
 
 def is_carried(leaf: Any) -> bool:
@@ -28,9 +29,14 @@ class CarryingRecording(Recording):
     """`is_familiar` may spare the second run, if the first is like one that passed before."""
 
     def __init__(
-        self, call: Call, mode: bool | None, is_familiar: Callable[[Recording], bool]
+        self,
+        call: Call,
+        mode: bool | None,
+        is_familiar: Callable[[Recording], bool],
+        opened: Collection[type],
     ) -> None:
         super().__init__(call, mode)
+        self.opened = opened  # kinds of composite op that are recorded as their parts
         self.first = probe = self.run()
         # Only a run shows which places the model writes. Placeholders then stand in for those.
         places = (write.place for write in probe.writes)
@@ -38,26 +44,29 @@ class CarryingRecording(Recording):
         self.forms = [_form(place.value) for place in self.carried]
         self.names: list[str] = []
         try:
-            for write in probe.writes:
-                if isinstance(write.place.key, int):  # a list that grows
-                    raise python_state_error(write.place, probe)
-            for place in self.carried:
-                place.write(mapped(lambda x, name=place.name: self._stand_in(x, name), place.value))  # type: ignore[misc]
-            if self.carried:
-                self.first = self.run()
-            first = self.first
-            if first.draws or first.python_changes or first.strays or not is_familiar(self):
-                self.check_against(self.run())
-            self._refuse_other_placeholders()
+            self._record(probe, is_familiar)
         except BaseException:
-            undo([*(place for place, _ in probe.python_changes), *probe.draws])
+            probe.undo()
             raise
-        finally:
-            undo(self.carried)
+        undo(self.carried)
         self.effects = self.first.effects
         self.start_watching(self.first, {place.key for place in self.carried})
         if mode is not False:
             self.watch = Watch.joined([self.watch, Watch(flag_places(self.flags))])
+
+    def _record(self, probe: Tracer, is_familiar: Callable[[Recording], bool]) -> None:
+        for write in probe.writes:
+            if isinstance(write.place.key, int):  # the key of a whole list, which has grown
+                raise python_state_error(write.place.name, probe.reach)
+        if self.carried:
+            probe.undo()
+            for place in self.carried:
+                place.write(mapped(functools.partial(self._stand_in, name=place.name), place.value))
+            self.first = self.run()
+        first = self.first
+        if first.draws or first.python_changes or first.strays or not is_familiar(self):
+            self.check_second_run()
+        self._refuse_other_placeholders()
 
     def _stand_in(self, leaf: Any, name: str) -> Any:
         if not is_carried(leaf):

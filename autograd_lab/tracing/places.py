@@ -94,10 +94,10 @@ def contents(
     return Contents(whole, container, read, read())
 
 
-def verdict(read: Callable[[], Any]) -> Contents:
-    """Something that is worked out from settings, and is to be compared with ==."""
-    whole = Place(read, "", read, lambda _: None, None, is_reported=True)
-    return Contents(whole, None, read, read())
+def verdict(read: Callable[[], Any], name: str, is_reported: bool = False) -> Contents:
+    """Something that is worked out when it is asked for, and is to be compared with ==."""
+    whole = Place(read, name, read, lambda _: None, value := read(), is_reported)
+    return Contents(whole, None, read, value)
 
 
 class Watch:

@@ -1,20 +1,19 @@
 """Finds the Python values that a function can read: attributes, globals, closures and items.
 
 Code names all that it reads. So this collects the names in the function, visits what goes by those
-names, and adds the names in any code that it finds there, until nothing new turns up.
+names, and adds the names in any code that it finds there, until nothing new turns up. It follows
+the globals of the user's code only: those of a library are the library's own affair.
 """
 
 from __future__ import annotations
 
 import builtins
-import dis
 import functools
 import random
-import sysconfig
 from collections import deque
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,41 +22,39 @@ from autograd_lab.core.context import LIBRARIES, Line
 from autograd_lab.core.leaves import Variable
 from autograd_lab.core.randomness import generator
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.tracing.places import Contents, Place, Watch, attribute, contents, entry
+from autograd_lab.tracing.code import INSTALLED, OURS, is_library, names_in
+from autograd_lab.tracing.places import (
+    Contents,
+    Place,
+    Watch,
+    attribute,
+    contents,
+    entry,
+    verdict,
+)
 
 LARGEST = 4096  # elements of an array or a list whose contents are watched
 PLAIN = (int, float, str, bytes, np.generic, type(None))
 CONTAINERS = (list, dict, set, deque)
-INSTALLED = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
-IMPLICIT = {"__call__", "__getitem__", "__iter__", "__len__", "__getattr__", "forward"}
-ANY_NAME = {"getattr", "vars", "__dict__"}  # code that uses these may read any attribute
+ANY_NAME = {"getattr", "vars", "__dict__", "asdict", "astuple"}  # these may read any attribute
+# Python calls other special methods without their being named. These never run inside a model.
+NEVER_IMPLIED = {"__init__", "__post_init__", "__new__", "__repr__", "__str__", "__setattr__"}
+CALLS = {"__call__", "__getitem__", "__iter__", "forward"}
 
 
-class Names(NamedTuple):
-    globals: frozenset[str]
-    lines: dict[str, int]  # for every name, a line that assigns to it, or else one that reads it
-
-
-@functools.lru_cache(4096)
-def names_in(code: CodeType) -> Names:
-    inner = [names_in(part) for part in code.co_consts if isinstance(part, CodeType)]
-    found = {name for names in inner for name in names.globals}
-    lines = {name: line for names in inner for name, line in names.lines.items()}
-    for step in dis.get_instructions(code):
-        if step.opcode in (*dis.hasname, *dis.hasfree) and step.positions and step.positions.lineno:
-            if step.argval not in lines or step.opname.startswith("STORE"):
-                lines[step.argval] = step.positions.lineno
-            if step.opname.endswith("GLOBAL"):
-                found.add(step.argval)
-    return Names(frozenset(found), lines)
+class Found(NamedTuple):
+    thing: Any
+    name: str  # as the user would write it
+    is_users: bool = False  # their code, even if it was installed with pip
 
 
 def is_module(thing: Any) -> bool:
     return hasattr(type(thing), "named_modules") and hasattr(thing, "_flag")
 
 
-def _stream(name: str, read: Callable[[], Any], write: Callable[[Any], object]) -> Place:
-    return Place(name, name, read, write, read())
+def reports_changes(thing: Any) -> bool:
+    """Modules and optimizers say when an attribute is set, so theirs need no polling."""
+    return hasattr(thing if isinstance(thing, type) else type(thing), "reports_changes")
 
 
 class Reach:
@@ -74,22 +71,23 @@ class Reach:
         self.places: list[Place] = []
         self.wholes: list[Contents] = []
         self.generators: dict[str, Any] = {}
+        self.iterators: list[str] = []
         self.modules: list[Any] = []
         self.variables: dict[Variable, str] = {}  # each with the name that it was found under
         self.lines: dict[str, tuple[str, int]] = {}  # where the user's code mentions each name
-        self._names = set(IMPLICIT)
+        self._names = set(CALLS)  # those, and the names in our own code
         self._seen: dict[int, Any] = {}
-        self._objects: list[tuple[Any, str, set[str]]] = []  # each with the names tried so far
-        self._unvisited: list[tuple[Any, str, bool]] = []
+        self._objects: list[tuple[Any, str, set[str]]] = []  # each with the attributes visited
+        self._unvisited: list[Found] = []
         self.add(*roots)
 
     def add(self, *roots: Any) -> None:
-        self._unvisited += [(root, "self", True) for root in roots]
+        self._unvisited += [Found(root, "self", is_users=True) for root in roots]
         while self._unvisited:
             while self._unvisited:
                 self._visit(*self._unvisited.pop())
-            for thing, name, tried in self._objects:
-                self._visit_attributes(thing, name, tried)
+            for thing, name, visited in self._objects:  # there may be new names to try
+                self._visit_attributes(thing, name, visited)
 
     def has(self, thing: Any) -> bool:
         return id(thing) in self._seen
@@ -99,18 +97,8 @@ class Reach:
 
     def streams(self) -> list[Place]:
         """The present state of every source of random numbers that the code could draw from."""
-        streams = [
-            _stream("random", random.getstate, random.setstate),
-            _stream("np.random", np.random.get_state, np.random.set_state),
-        ]
-        for name, source in [*self.generators.items(), ("nn.init", generator)]:
-            if isinstance(source, np.random.Generator):
-                streams.append(attribute(source.bit_generator, "state", name))
-            elif isinstance(source, random.Random):
-                streams.append(_stream(name, source.getstate, source.setstate))
-            else:
-                streams.append(_stream(name, source.get_state, source.set_state))
-        return streams
+        sources = {"random": random, "np.random": np.random, "nn.init": generator}
+        return [_stream(name, source) for name, source in (sources | self.generators).items()]
 
     def line_of(self, name: str) -> Line | None:
         """A line of the user's code that mentions a place, or one of its owners."""
@@ -118,14 +106,15 @@ class Reach:
         return next((Line.at(*self.lines[word]) for word in words if word in self.lines), None)
 
     def _note(self, place: Place, is_users: bool = False) -> None:
-        if place.key not in self.skip:
+        if place.key not in self.skip and not is_library(place.value):
             self.places.append(place)
-            self._unvisited.append((place.value, place.name, is_users))
+            self._unvisited.append(Found(place.value, place.name, is_users))
 
     def _visit(self, thing: Any, name: str, is_users: bool) -> None:
         if isinstance(thing, PLAIN) or id(thing) in self._seen:
             return
         self._seen[id(thing)] = thing
+        inner: Sequence[Any] = ()
         match thing:
             case Variable():
                 self.variables[thing] = name
@@ -134,6 +123,7 @@ class Reach:
                 ]
             case np.ndarray() if thing.size <= self.largest:
                 self.wholes.append(contents(thing, name, thing.tobytes))
+                inner = list(thing.flat) if thing.dtype == object else ()
             case Tensor() | np.ndarray() | np.ufunc() | BuiltinFunctionType():
                 pass
             case np.random.Generator() | np.random.RandomState() | random.Random():
@@ -143,17 +133,16 @@ class Reach:
             case FunctionType():
                 self._visit_function(thing, is_users)
             case MethodType():
-                self._unvisited += [(thing.__func__, name, is_users), (thing.__self__, name, False)]
+                inner = (thing.__func__, thing.__self__)
             case functools.partial():
-                parts = (thing.func, *thing.args, *thing.keywords.values())
-                self._unvisited += [(part, name, is_users) for part in parts]
+                inner = (thing.func, *thing.args, *thing.keywords.values())
             case property() | functools.cached_property() | staticmethod() | classmethod():
-                parts = tuple(getattr(thing, key, None) for key in ("fget", "func", "__func__"))
-                self._unvisited += [(part, name, is_users) for part in parts]
-            case ModuleType() if _is_installed(thing):
-                pass
-            case _:
+                inner = [getattr(thing, key, None) for key in ("fget", "func", "__func__")]
+            case _ if hasattr(type(thing), "__get__"):  # such as a method under `lru_cache`
+                inner = [getattr(thing, "__wrapped__", None)]
+            case _ if not is_library(thing):
                 self._visit_object(thing, name)
+        self._unvisited += [Found(part, name, is_users) for part in inner]
 
     def _visit_items(self, container: Any, name: str) -> None:
         if len(container) > self.largest:
@@ -161,99 +150,123 @@ class Reach:
                 self.wholes.append(contents(container, name, container.__len__))
             return
         pairs = list(container.items() if isinstance(container, dict) else enumerate(container))
-        holds_arrays = any(
-            isinstance(x, (Tensor, np.ndarray, tuple, *CONTAINERS)) for _, x in pairs
-        )
-        if holds_arrays and isinstance(container, (list, dict)):  # == would compare their numbers
+        has_arrays = any(isinstance(x, (Tensor, np.ndarray, tuple, *CONTAINERS)) for _, x in pairs)
+        if has_arrays and isinstance(container, (list, dict)):  # == would compare their numbers
             self.wholes.append(contents(container, name, container.__len__))
             for key, _ in pairs:
                 self._note(entry(container, key, name))
             return
         if isinstance(container, CONTAINERS):
-            read = (lambda: list(map(id, container))) if holds_arrays else container.copy
+            read = (lambda: list(map(id, container))) if has_arrays else container.copy
             self.wholes.append(contents(container, name, read))
-        self._unvisited += [(item, f"{name}[{key!r}]", False) for key, item in pairs]
+        self._unvisited += [Found(item, f"{name}[{key!r}]") for key, item in pairs]
 
     def _visit_function(self, function: FunctionType, is_users: bool) -> None:
         code, file = function.__code__, function.__code__.co_filename
-        cells = list(_cells(function))
-        if file.startswith(LIBRARIES) or (file.startswith(INSTALLED) and not is_users):
-            # A library's globals are its own affair, but it may wrap a function of the user's.
-            if file.startswith(LIBRARIES[0]):
+        cells = zip(function.__closure__ or (), code.co_freevars)
+        closure = list(_filled(cells))
+        if file.startswith(LIBRARIES if is_users else INSTALLED):
+            if file.startswith(OURS):
                 self._names.update(names_in(code).lines)
-            self._unvisited += [(c.value, c.name, is_users) for c in cells if callable(c.value)]
+            # It may wrap a function of the user's, as a decorator does.
+            self._unvisited += [
+                Found(c.value, c.name, is_users) for c in closure if callable(c.value)
+            ]
             return
         names = names_in(code)
         self._names.update(names.lines)
         self.lines = {name: (file, line) for name, line in names.lines.items()} | self.lines
-        for place in cells:
+        self.places.append(attribute(function, "__code__", function.__name__))  # for %autoreload
+        for place in closure:
             self._note(place)
         for name in sorted(names.globals):
-            place = entry(function.__globals__, name, "")
             if name in function.__globals__ or name not in vars(builtins):
-                if not _is_installed(place.value):
-                    self._note(
-                        place, getattr(place.value, "__globals__", 0) is function.__globals__
-                    )
-        self._unvisited.append(((function.__defaults__, function.__kwdefaults__), "default", False))
+                place = entry(function.__globals__, name, "")
+                self._note(place, getattr(place.value, "__globals__", 0) is function.__globals__)
+        self._unvisited.append(Found((function.__defaults__, function.__kwdefaults__), "default"))
         self._objects.append((function, function.__name__, set()))
 
     def _visit_object(self, thing: Any, name: str) -> None:
-        if hasattr(type(thing), "__get__"):  # a method that is not written in Python
+        self._objects.append((thing, name, set()))
+        if isinstance(thing, type):
+            self._unvisited += [Found(base, name) for base in thing.__bases__ if base is not object]
+        if isinstance(thing, (type, ModuleType)):
             return
+        self._unvisited.append(Found(type(thing), name))
+        if isinstance(own := getattr(thing, "__dict__", None), dict):
+            self.wholes.append(contents(own, f"{name}.", own.__len__, reports_changes(thing)))
         if is_module(thing):
             self.modules.append(thing)
-        if not isinstance(thing, (type, ModuleType)):
-            is_reported = hasattr(type(thing), "reports_changes")
-            if isinstance(own := getattr(thing, "__dict__", None), dict):
-                self.wholes.append(contents(own, f"{name}.", own.__len__, is_reported))
-            self._unvisited.append((type(thing), name, False))
-        elif isinstance(thing, type):
-            self._unvisited += [
-                (base, name, False) for base in thing.__bases__ if base is not object
-            ]
-        self._objects.append((thing, name, set()))
+        elif isinstance(thing, Iterator):
+            self.iterators.append(name)
+        elif isinstance(thing, (Mapping, Sequence)) and len(thing) <= self.largest:
+            # A container of another kind, such as a UserDict, keeps its items somewhere inside.
+            self._unvisited += [Found(part, name) for part in (own or {}).values()]
+        elif hasattr(thing, "to_numpy") and getattr(thing, "size", np.inf) <= self.largest:
+            self.wholes.append(verdict(lambda: thing.to_numpy().tobytes(), name))
 
-    def _visit_attributes(self, thing: Any, name: str, tried: set[str]) -> None:
-        is_reported = hasattr(type(thing), "reports_changes")
-        reads_any = is_reported and not self._names.isdisjoint(ANY_NAME)
-        own = getattr(thing, "__dict__", {})
+    def _visit_attributes(self, thing: Any, name: str, visited: set[str]) -> None:
+        own, is_reported = getattr(thing, "__dict__", {}), reports_changes(thing)
+        # Our own code uses `vars` only on modules and optimizers.
+        reads_any = not ANY_NAME.isdisjoint(self._names if is_reported else self.lines)
         for key, value in list(own.items()):
-            if key in tried or key in ("_flag", "_stored"):
-                continue
-            is_part = isinstance(value, Variable) or is_module(value)
-            is_data = not callable(value) and (is_reported or isinstance(thing, type))
-            is_extra = self.everything and (is_part or is_data) and not key.startswith("__")
-            if key in self._names or reads_any or is_extra:
-                tried.add(key)
+            is_named = key in self._names or (reads_any and not key.startswith("__"))
+            if key not in visited and (is_named or self._is_implied(thing, key, value)):
+                visited.add(key)
                 if isinstance(thing, type):
                     self._visit_member(thing, key, value, name)
-                elif not _is_installed(value):
+                elif key not in ("_flag", "_stored"):
                     self._note(entry(own, key, f"{name}.", is_reported), is_reported)
-        for key in self._names.intersection(getattr(type(thing), "__slots__", ())) - tried:
-            tried.add(key)
-            self._note(attribute(thing, key, f"{name}.{key}"))
+        if not isinstance(thing, (type, ModuleType, FunctionType)):
+            for key in (set(dir(thing)) if reads_any else self.lines.keys()) - visited:
+                self._visit_descriptor(thing, key, f"{name}.{key}", visited)
+
+    def _is_implied(self, thing: Any, key: str, value: Any) -> bool:
+        """Whether to visit an attribute that no code names."""
+        if key.startswith("__"):
+            return _is_users(value) and key not in NEVER_IMPLIED
+        if not self.everything:
+            return False
+        if reports_changes(thing) or isinstance(thing, type):
+            return is_module(value) or not callable(value)
+        is_owner = any(part is self.modules[0] for part in vars(thing).values() if self.modules)
+        return (is_module(value) or isinstance(value, Variable)) and not is_owner
 
     def _visit_member(self, kind: type, key: str, value: Any, name: str) -> None:
-        is_users = hasattr(kind, "reports_changes")  # a model, wherever its class is installed
-        code = getattr(getattr(value, "__wrapped__", value), "__code__", None)
-        is_theirs = code is not None and not code.co_filename.startswith(LIBRARIES)
-        if is_theirs or not hasattr(value, "__get__"):
-            read = functools.partial(vars(kind).get, key)
-            place = attribute(kind, key, f"{name}.{key}")._replace(read=read, value=value)
-            self._note(place, is_users)
-        else:  # a method that nobody will replace
-            self._unvisited.append((value, name, is_users))
+        if hasattr(value, "__get__") and not _is_users(value):  # nobody will replace this method
+            self._unvisited.append(Found(value, name, reports_changes(kind)))
+            return
+        read = functools.partial(vars(kind).get, key)
+        place = attribute(kind, key, f"{name}.{key}")._replace(read=read, value=value)
+        self._note(place, reports_changes(kind))
+
+    def _visit_descriptor(self, thing: Any, key: str, name: str, visited: set[str]) -> None:
+        """An attribute that is kept out of sight, such as a slot or the `value` of a slider."""
+        visited.add(key)
+        descriptor = next((vars(k)[key] for k in type(thing).__mro__ if key in vars(k)), None)
+        is_ours = reports_changes(thing) and isinstance(descriptor, property)
+        if not hasattr(type(descriptor), "__set__") or is_ours or key.startswith("__"):
+            return
+        with suppress(Exception):
+            if (value := getattr(thing, key)) is getattr(thing, key):
+                self._note(attribute(thing, key, name))
+            elif isinstance(value, PLAIN):
+                self.wholes.append(verdict(functools.partial(getattr, thing, key), name))
 
 
-def _cells(function: FunctionType) -> Iterator[Place]:
-    for cell, name in zip(function.__closure__ or (), function.__code__.co_freevars):
+def _is_users(method: Any) -> bool:
+    code = getattr(getattr(method, "__wrapped__", method), "__code__", None)
+    return code is not None and not code.co_filename.startswith((*LIBRARIES, "<string>"))
+
+
+def _filled(cells: Any) -> Iterator[Place]:
+    for cell, name in cells:
         with suppress(ValueError):  # a variable that has not been assigned yet
             yield attribute(cell, "cell_contents", name)
 
 
-def _is_installed(thing: Any) -> bool:
-    """Whether this is an imported library, such as `np`, and not a file of the user's."""
-    if not isinstance(thing, ModuleType):
-        return False
-    return (vars(thing).get("__file__") or INSTALLED[0]).startswith(INSTALLED + LIBRARIES)
+def _stream(name: str, source: Any) -> Place:
+    if isinstance(source, np.random.Generator):
+        return attribute(source.bit_generator, "state", name)
+    read: Callable[[], Any] = getattr(source, "getstate", None) or source.get_state
+    return Place(name, name, read, getattr(source, "setstate", None) or source.set_state, read())

@@ -10,16 +10,16 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from autograd_lab.core.backprop import topological_order
-from autograd_lab.core.context import Line, quote
+import numpy as np
+
+from autograd_lab.core.context import quote
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.core.trees import leaves
 from autograd_lab.errors import GraphError
 from autograd_lab.ops.modes import Flag
 from autograd_lab.tracing.comparison import Comparison, compare, same
-from autograd_lab.tracing.places import Place, Watch, attribute, undo
+from autograd_lab.tracing.places import Place, Watch, attribute, contents
 from autograd_lab.tracing.reach import LARGEST, Reach
-from autograd_lab.tracing.tracer import Call, Tracer, value_error
+from autograd_lab.tracing.tracer import Call, Tracer, python_state_error, value_error
 
 USE_AL_RANDOM = "Draw with al.random, as in al.random.normal(size=h.shape)."
 
@@ -43,20 +43,29 @@ class Recording:
         )
         return compare(ours, theirs, self.first.start)
 
-    def check_against(self, second: Tracer, otherwise: Callable[[], None] = lambda: None) -> None:
-        """Raise unless a second run did the same as the first, and left Python as it found it."""
+    def check_second_run(self, otherwise: Callable[[], None] = lambda: None) -> None:
+        """Raise unless a second run does the same as the first, and leaves Python as it finds it.
+
+        `otherwise` may raise a better error, if the two runs differ.
+        """
         first = self.first
-        undo([*(place for place, _ in second.python_changes), *second.draws])
+        try:
+            second = self.run()
+        except Exception:  # the first run has left something that the second trips over
+            self._blame_first_run(otherwise)
+            raise
+        second.undo()
         for stream in second.draws:
-            line = second.reach.line_of(stream.name.replace("nn.init", "init.nn"))
-            cure = "Make layers in __init__." if stream.name == "nn.init" else USE_AL_RANDOM
+            is_ours = stream.name == "nn.init"
             raise GraphError(
                 f"the model draws from {stream.name} as it runs, but a program runs its Python "
-                f"only once, and would keep that one draw. {cure}{quote(line)}"
+                "only once, and would keep that one draw. "
+                f"{'Make layers in __init__.' if is_ours else USE_AL_RANDOM}"
+                f"{quote(second.reach.line_of('nn' if is_ours else stream.name))}"
             )
         for place, new in second.python_changes:
             if not same(place.value, new):
-                raise python_state_error(place, second)
+                raise python_state_error(place.name, second.reach)
         for tensor, line in first.strays:
             raise GraphError(
                 f"{tensor.describe()} was computed from parameters before the model ran, so its "
@@ -64,12 +73,11 @@ class Recording:
                 f"{quote(line)}"
             )
         changed = {x for node in first.effects for x in _state_operands(node)}
-        for variable in changed.intersection(first.values_read):
-            raise value_error(variable, first.values_read[variable])  # type: ignore[index]
+        for variable, line in first.values_read.items():
+            if variable in changed:
+                raise value_error(variable, line)
         if not (comparison := self.compare(second)).are_equal:
-            otherwise()
-            for place, _ in first.python_changes:
-                raise python_state_error(place, first)
+            self._blame_first_run(otherwise)
             line = None if comparison.culprit is None else comparison.culprit.site.line
             raise GraphError(
                 "the model computes something else each time that it runs, as it would with the "
@@ -77,25 +85,31 @@ class Recording:
                 f"once. {USE_AL_RANDOM} Feed other changing numbers as inputs.{quote(line)}"
             )
 
+    def _blame_first_run(self, otherwise: Callable[[], None]) -> None:
+        otherwise()
+        for place, _ in self.first.python_changes:
+            raise GraphError(
+                f"the model changes {place.name} in its first run, and then runs differently. Call "
+                "it once yourself, on real data, before you compile it."
+                f"{quote(self.first.reach.line_of(place.name))}"
+            )
+
     def start_watching(self, latest: Tracer, skip: set[Hashable]) -> None:
         """Watch what a run read, apart from the places in `skip`, as it all stands now."""
-        tensors = [x for _, x in leaves([latest.result, latest.effects]) if isinstance(x, Tensor)]
-        nodes = topological_order(tensors, lambda node: node.serial > latest.start)
-        # Comparing an array is worth it if the program uses as many numbers anyway.
-        largest = max([LARGEST, *(node.size for node in nodes if node.array is not None)])
         reach = latest.reach
-        if skip or latest.python_changes or latest.writes or largest > LARGEST:
-            roots = (self.call.function, *self.call.args, *self.call.kwargs.values())
-            reach = Reach(*roots, *latest.modules.values(), largest=largest, skip=skip)
+        if skip or latest.python_changes or latest.writes:
+            reach = Reach(*self.call.roots(), *latest.modules.values(), skip=skip)
         self.flags = [module._flag for module in reach.modules]
-        values = [
-            attribute(variable, "array", variable.describe()) for variable in latest.values_read
-        ]
         places = reach.places
         if self.by_hand:  # a graph works its dtypes out afresh whenever it is lowered
             typed = {(id(variable), "dtype") for variable in reach.variables}
             places = [place for place in places if place.key not in typed]
-        self.watch = Watch([*places, *values], reach.wholes)
+        values = [attribute(x, "array", x.describe()) for x in latest.values_read]
+        # Of an array that is too large to compare whole, the part that the graph holds is enough.
+        wholes = ((x, x if x.base is None else x.base) for x in latest.arrays)
+        large = [x for x, whole in wholes if reach.has(whole) and np.size(whole) > LARGEST]
+        parts = [contents(x, "an array that the model reads", x.tobytes) for x in large]
+        self.watch = Watch([*places, *values], [*reach.wholes, *parts])
 
 
 def _state_operands(node: Tensor) -> list[Tensor]:
@@ -103,15 +117,6 @@ def _state_operands(node: Tensor) -> list[Tensor]:
     return [
         x for i, x in enumerate(node.operands) if i in node.called.state_operands and x is not None
     ]
-
-
-def python_state_error(place: Place, tracer: Tracer) -> GraphError:
-    line: Line | None = tracer.reach.line_of(place.name)
-    return GraphError(
-        f"the model changes {place.name} as it runs, but a program runs its Python only once. Keep "
-        "a count or an average in an al.tensor on the module, and assign to that. To collect "
-        f"values, return them, and read them from step_with_outputs.{quote(line)}"
-    )
 
 
 def flag_places(flags: Any, key: str = "training") -> list[Place]:

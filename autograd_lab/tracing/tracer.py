@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -17,8 +17,12 @@ from autograd_lab.ops.modes import Flag, ModuleMode
 from autograd_lab.ops.shapes import Identity, stop_gradient
 from autograd_lab.ops.state import Assign
 from autograd_lab.tracing.comparison import same
-from autograd_lab.tracing.places import Place, undo
+from autograd_lab.tracing.places import Place, attribute, undo
 from autograd_lab.tracing.reach import Reach
+
+
+def no_model() -> None:
+    """Takes the model's place in a copy of a graph, which holds no code."""
 
 
 @dataclass(eq=False)
@@ -31,7 +35,10 @@ class Call:
     surroundings: Mapping[str, Any] = field(default_factory=dict)  # values for the context
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Call, (tuple,)  # a copy of a graph holds no code of the model's
+        return Call, (no_model,)
+
+    def roots(self) -> tuple[Any, ...]:
+        return self.function, *self.args, *self.kwargs.values()
 
     def tensors(self) -> set[Tensor]:
         return {x for _, x in leaves([self.args, self.kwargs]) if isinstance(x, Tensor)}
@@ -73,6 +80,8 @@ class Tracer:
         self.draws: list[Place] = []  # outside streams that moved
         self.values_read: dict[Variable, Line | None] = {}
         self.variables: set[Tensor] = set()  # that ops were given
+        self.arrays: list[Any] = []
+        self.opened: Collection[type] = getattr(owner, "opened", ())
         self.modes_read: list[ModuleMode] = []
         self.strays: list[tuple[Tensor, Line | None]] = []  # fixed, yet with a gradient
         self.modules: dict[int, Any] = {}
@@ -82,17 +91,19 @@ class Tracer:
     def run(self) -> Tracer:
         """Run the function. Tensors that it stored are noted in `writes`, and taken out again."""
         call = self.call
-        self.reach = Reach(call.function, *call.args, *call.kwargs.values())
-        flags = [(module._flag, module._flag.training) for module in self.reach.modules]
-        streams = self.reach.streams()
+        self.reach = Reach(*call.roots())
+        if any([module._settle() for module in self.reach.modules]):  # noqa: C419 - each must run
+            self.reach = Reach(*call.roots())
+        for name in self.reach.iterators if "next" in self.reach.lines else ():
+            raise python_state_error(name, self.reach)
+        self._flags = [attribute(module._flag, "training", "") for module in self.reach.modules]
+        self._streams = streams = self.reach.streams()
         tracing = {"lazy": True, "tracer": self, "call": self.owner, "site": None, "owner": None}
         try:
             with Setting(**{**call.surroundings, **tracing, "training": None}):
                 self.result = mapped(self._own, call.function(*call.args, **call.kwargs))
         except BaseException:
-            undo([*self.reach.watch().changes(), *streams])
-            for flag, training in flags:
-                flag.training = training
+            self.undo()
             raise
         self.draws = [place for place in streams if not same(place.read(), place.value)]
         for place in self.reach.watch().changes():
@@ -103,6 +114,10 @@ class Tracer:
                 self.python_changes.append((place, new))
         undo(write.place for write in self.writes)
         return self
+
+    def undo(self) -> None:
+        """Put Python back as it was before this run, whatever has happened since."""
+        undo([*self.reach.watch().changes(), *self._streams, *self._flags])
 
     def _is_written(self, leaf: Any, place: Place) -> bool:
         """Whether this is a computed tensor, and not a weight that a layer makes on first use."""
@@ -122,7 +137,8 @@ class Tracer:
         return [x if x is None or x.serial > self.start else self._older(x) for x in operands]
 
     def _older(self, tensor: Tensor) -> Tensor:
-        if tensor in self.arguments or isinstance(tensor, Literal):
+        is_cached = tensor.site.call is self.owner  # by an earlier run of the same recording
+        if tensor in self.arguments or isinstance(tensor, Literal) or (is_cached and tensor.op):
             return tensor
         if tensor.op is None or tensor.array is None:
             self.variables.add(tensor)
@@ -131,6 +147,19 @@ class Tracer:
         if tensor.requires_grad:
             self.strays.append((tensor, user_site().line))
         return self.fixed.setdefault(tensor, Literal(tensor.array))
+
+    def is_constant(self, op: Op, inputs: Sequence[Tensor]) -> bool:
+        """Whether an op can be computed at once, so that the model may keep its result."""
+        if not inputs or not op.pure or op.starts_branch:
+            return False
+        are_known = (x.array is not None and not x.requires_grad for x in inputs)
+        return all(are_known) and all(
+            isinstance(x, Literal) or x.serial > self.start for x in inputs
+        )
+
+    def note_array(self, array: Any) -> None:
+        """An array is being copied into the graph."""
+        self.arrays.append(array)
 
     def note_read(self, tensor: Tensor) -> None:
         """Python is about to use a tensor's numbers."""
@@ -154,8 +183,8 @@ class Tracer:
 
     def meet(self, module: Any) -> None:
         """A module is called. It may be one that no name led to."""
-        self.modules[id(module)] = module
-        if not self.reach.has(module):
+        if not self.reach.has(module) and (module._flag.module or 0) < self.start:
+            self.modules[id(module)] = module
             self.reach.add(module)
 
     def note_mode_set(self, flag: Flag) -> None:
@@ -163,7 +192,7 @@ class Tracer:
 
     def mode_of(self, flag: Flag) -> Any:
         """What `module.training` gives."""
-        if flag in self._set_here:
+        if self._is_pinned(flag):
             return flag.training
         value = self.modes.setdefault(flag, flag.training if self.mode is None else self.mode)
         if not self.by_hand:
@@ -172,9 +201,21 @@ class Tracer:
         return self.modes_read[-1]
 
     def flag_to_follow(self, flag: Flag) -> Flag:
-        if self.by_hand and flag not in self._set_here:
+        if self.by_hand and not self._is_pinned(flag):
             return flag
-        return Flag(self.mode_of(flag), pinned=flag in self._set_here)
+        return Flag(self.mode_of(flag), pinned=self._is_pinned(flag))
+
+    def _is_pinned(self, flag: Flag) -> bool:
+        """No `eval()` from outside holds for a module that the model makes, or sets, as it runs."""
+        return flag in self._set_here or (flag.module or 0) > self.start
+
+
+def python_state_error(name: str, reach: Reach) -> GraphError:
+    return GraphError(
+        f"the model changes {name} as it runs, but a program runs its Python only once. Keep a "
+        "count or an average in an al.tensor on the module, and assign to that. To collect values, "
+        f"return them, and read them from step_with_outputs.{quote(reach.line_of(name))}"
+    )
 
 
 def value_error(variable: Tensor, line: Line | None) -> GraphError:

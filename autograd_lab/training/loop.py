@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from autograd_lab.compiler.program import Program
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.randomness import generator, rewinding
-from autograd_lab.errors import GraphError
+from autograd_lab.errors import GraphError, ShapeError
 from autograd_lab.training.curve import Curve
 from autograd_lab.training.history import History
 from autograd_lab.training.metrics import Evaluator
@@ -62,10 +62,16 @@ class Loop:
         self.train = Samples(program, train, "the training data")
         self.test = None if test is None else Samples(program, test, "the test data")
         self.evaluator = Evaluator(program)
-        with rewinding():
-            for samples in filter(None, (self.train, self.test)):
-                self.evaluator.check(samples)
-            self._is_a_sum = self.evaluator.is_a_sum(self.train, self.batch_size)
+        try:
+            with rewinding():
+                for samples in filter(None, (self.train, self.test)):
+                    self.evaluator.check(samples)
+                self._fixed_part = (
+                    self.evaluator.fixed_part(self.train) if self.train.axes else None
+                )
+        except ShapeError as error:
+            error.add_note("The Trainer tried the model on a few samples. It must take any number.")
+            raise
         self.earlier_runs: deque[Run] = deque(maxlen=EARLIER_RUNS)
         self._normalizes_batches = bool(program.graph.nodes_of_type("batch_norm"))
         self._clear()
@@ -147,6 +153,9 @@ class Loop:
             self._start = Start(self.program, self.next_batch())
         if self._order is None:
             self._order = self._shuffled()
+            if self._fixed_part is not None:  # a penalty changes with the weights
+                with rewinding():
+                    self._fixed_part = self.evaluator.fixed_part(self.train) or 0.0
         size, count = self._next_batches(self.position)
         fitting = 1 + GATHERED_BYTES // (size * self.train.bytes_per_sample + 1)
         rows = self._order[self.position : self.position + size * int(min(count, fitting, limit))]
@@ -163,8 +172,8 @@ class Loop:
 
     def _count_steps(self, losses: list[float], size: int) -> None:
         total = self.train.count
-        if self._is_a_sum:  # as if each batch stood for the whole set, like the test loss
-            losses = [loss * total / size for loss in losses]
+        if (fixed := self._fixed_part) is not None:  # each batch stands for the whole set
+            losses = [fixed + (loss - fixed) * total / size for loss in losses]
         self.curves["batch_loss"].extend(self.epoch + self.position / total, size / total, losses)
         self._loss_sum += sum(losses) * size
         self.position += size * len(losses)

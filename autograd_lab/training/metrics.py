@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from autograd_lab.core.arrays import Array
 from autograd_lab.core.context import Setting, Site
 from autograd_lab.core.differentiate import gradients_of
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.errors import LabelError, ShapeError
+from autograd_lab.errors import LabelError
 from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.records import Node
 from autograd_lab.graph.replay import apply_node
@@ -25,6 +25,7 @@ from autograd_lab.training.samples import Feeds, Samples, sample_axes
 
 BINARY = "binary_cross_entropy_with_logits"
 CROSS_ENTROPIES = ("cross_entropy", "softmax_cross_entropy", BINARY)
+FILL = "the loss of each answer"  # a feed of our own
 CHUNK = 1024  # samples at a time, so that a large test set needs little memory
 
 
@@ -52,14 +53,19 @@ class Gauge:
         """Which answers count. The loss gives no weight to the others, such as padding."""
         if self.cross_entropy is None or self.cross_entropy.attributes["reduction"] != "none":
             return True
-        return np.abs(read(self._weights, feeds)["weights"]) > 0
+        # A loss may also ignore answers for being too good or too bad, but never all kinds.
+        weights = (read(self._weights, feeds | {FILL: np.array(size)}) for size in (1e-3, 1, 20))
+        return np.any([np.abs(each["weights"]) > 0 for each in weights], axis=0)
 
     @functools.cached_property
     def _weights(self) -> Program:
         """The loss's gradient by each answer's loss, with the model's scores taken out of it."""
         graph, node = self.graph, self.cross_entropy
         assert node is not None and graph.loss is not None
-        fills: dict[Any, Any] = {node.inputs[0]: al.zeros_like, node.outputs[0]: al.ones_like}
+        fills: dict[Any, Any] = {
+            node.inputs[0]: al.zeros_like,
+            node.outputs[0]: lambda x: al.zeros_like(x) + al.input(FILL, (), x.dtype),
+        }
         tensors: dict[int, Tensor] = {}
         with Setting(lazy=True, recording=True, training=False, site=Site()):
             for each in graph.tables.leading_to([graph.loss]):
@@ -109,7 +115,7 @@ class Evaluator:
         gauge = self.gauge(samples.feeds)
         totals = gauge.totals if samples.count > CHUNK else None
         sums: dict[int, Any] = dict.fromkeys(totals or (), 0.0)
-        right = answers = 0
+        right = answers = all_right = all_answers = 0
         for share, feeds in chunks(samples) if totals else [(1.0, samples.feeds)]:
             results = read(gauge.in_chunks if totals else gauge.whole, feeds)
             for id, how in (totals or {}).items():
@@ -119,9 +125,11 @@ class Evaluator:
                 counted = np.broadcast_to(gauge.counted(feeds), hits.shape)
                 right += int(np.count_nonzero(hits & counted))
                 answers += int(np.count_nonzero(counted))
+                all_right, all_answers = all_right + int(hits.sum()), all_answers + hits.size
         loss = loss_from(gauge.graph, sums, samples.feeds) if totals else results["loss"].item()
-        accuracy = {"accuracy": right / answers if answers else np.nan}
-        return {"loss": loss} | (accuracy if self.cross_entropy else {})
+        if not all_answers:
+            return {"loss": loss}
+        return {"loss": loss, "accuracy": right / answers if answers else all_right / all_answers}
 
     def check(self, samples: Samples) -> None:
         """Raise now for a label, a token or a number that is out of range, not in mid-epoch."""
@@ -147,13 +155,16 @@ class Evaluator:
                     raise LabelError(f"{samples.name}, row {row}: {error.reason}") from None
             raise
 
-    def is_a_sum(self, samples: Samples, batch_size: int) -> bool:
-        """Whether the loss grows with the number of samples, as it does with reduction="sum"."""
-        rows = np.linspace(0, samples.count - 1, min(batch_size, samples.count, 128)).astype(int)
-        with suppress(ShapeError, LabelError):  # a model may take only batches of one size
-            once, twice = (abs(self._loss(samples.take(np.tile(rows, n)))) for n in (2, 4))
-            return twice > 1.5 * once
-        return False
+    def fixed_part(self, samples: Samples) -> float | None:
+        """For a loss that sums over samples, the part that does not grow, such as a penalty.
+
+        A loss that does not grow with the number of samples, as a mean does not, gets None.
+        """
+        rows = np.linspace(0, samples.count - 1, min(samples.count, 16)).astype(int)
+        once, again, twice = (self._loss(samples.take(np.tile(rows, n))) for n in (2, 2, 4))
+        if once != again:  # noise in the model hides all but a doubling
+            return 0.0 if abs(twice) > 1.5 * abs(once) else None
+        return 2 * once - twice if twice - once > 1e-3 * abs(once) else None
 
     def classify(self, feeds: Feeds) -> tuple[Array, Array, int]:
         """The predicted labels, the true labels, and how many classes there are."""
@@ -163,7 +174,7 @@ class Evaluator:
         scores = results["scores"]
         classes = 2 if self.cross_entropy.op == BINARY else scores.shape[self._class_axis]
         predicted, true = self.labels(scores), self._true_labels(results)
-        is_padded = not np.all(counted := gauge.counted(feeds))
+        is_padded = np.any(counted := gauge.counted(feeds)) and not np.all(counted)
         if is_padded and predicted.size != len(next(iter(feeds.values()))):  # in sequences
             return predicted[counted], true[counted], classes
         return predicted, true, classes

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -99,6 +100,9 @@ def test_step_with_outputs_gives_the_training_pass(model, program, by_hand):
         (lambda m: al.compile(lambda *xs: xs), "names its parameters"),
         (lambda m: al.compile(m, backend="cuda"), "no 'cuda'"),
         (lambda m: al.compile(m).loss(X), "needs a loss"),
+        (lambda m: al.compile(lambda x, h=0: x + h, al.mse_loss).predict(X, X), "'h', is no feed"),
+        (lambda m: al.compile(lambda x: SimpleNamespace(x=x)).predict(X), "a SimpleNamespace"),
+        (lambda m: al.compile(lambda x: al.seed(3) or x).predict(X), "cannot seed"),
         (lambda m: al.compile(m, al.mse_loss).step(X, X), "needs an optimizer"),
         (lambda m: al.compile(m, lambda z: z).loss(X), "a loss is a scalar"),
         (lambda m: al.compile(m, lambda z: None).loss(X), "must return a tensor"),
@@ -144,6 +148,22 @@ def test_a_copy_goes_on_alike_and_apart(model, program, clone):
     assert same_state(other.state_dict(), model.state_dict())
 
 
+def test_a_copy_that_would_share_a_weight_through_a_function_is_refused(model):
+    with pytest.raises(al.GraphError, match="does not copy functions"):
+        copy.deepcopy(al.compile(model, lambda z: z.sum() + (model[0].weight ** 2).sum()))
+
+
+def test_an_annealed_setting_of_an_op_is_soon_compiled_no_more(model, lowered):
+    program = al.compile(model, al.sum)
+    for p in np.linspace(0.1, 0.6, 12).tolist():
+        model[2].p = p
+        al.seed(0)
+        loss = program.backward(X)
+        al.seed(0)
+        close(loss, model(X).sum().item(), 1e-5)
+    assert len(lowered) <= 5
+
+
 def test_a_long_cycle_of_sizes_is_compiled_once(lowered, monkeypatch):
     monkeypatch.setattr(cache, "MAX_KEPT_BYTES", 1000)  # buffers come and go, but the code stays
     program = al.compile(lambda x: al.exp(x).sum())
@@ -157,7 +177,7 @@ def test_a_long_cycle_of_sizes_is_compiled_once(lowered, monkeypatch):
     [
         (optim.SGD, "momentum", [*np.linspace(0.1, 0.9, 20), 0, 0.5]),
         (optim.RMSprop, "alpha", np.linspace(0.5, 0.9, 20)),
-        (optim.Adam, "betas", [(beta, 0.99) for beta in np.linspace(0.5, 0.9, 20).tolist()]),
+        (optim.Adam, "betas", [(beta, 0.99) for beta in np.linspace(0.5, 0.9, 20)]),
         (optim.Adam, "max_grad_norm", np.linspace(0.1, 0.9, 20)),
     ],
 )

@@ -139,6 +139,19 @@ def test_a_rule_that_differs_from_step_to_step(mode, rule):
     assert mode == "eager" or w.grad is None
 
 
+class Remembering(optim.SGD):
+    def zero_grad(self):
+        for weight in self.parameters:
+            weight.grad = None if weight.grad is None else weight.grad / 2
+
+
+@every_mode
+def test_a_rule_that_keeps_some_of_the_old_gradient(mode):
+    w = al.parameter(0.0)
+    descend(mode, Remembering([w], lr=1), lambda: -w, steps=3)
+    assert w.item() == 1 + 1.5 + 1.75
+
+
 SCALE = 1.0
 
 

@@ -1,6 +1,7 @@
 """Ways in which a weight could drop out of training, or out of a checkpoint."""
 
 import copy
+from collections import UserList
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,22 +12,19 @@ from autograd_lab import nn
 from tests.support import close, same_state
 
 
-def test_new_numbers_for_a_parameter_go_into_it():
+@pytest.mark.parametrize(
+    "new",
+    [lambda w: w - 0.1, lambda w: w.detach(), lambda w: w.value, lambda w: al.tensor(w.value)],
+)
+def test_only_a_parameter_takes_a_parameters_place(new):
     layer = nn.Linear(2, 1)
     weight = layer.weight
-    layer.weight = np.ones((1, 2))
-    layer([[1, 2]]).sum().backward()
     with pytest.raises(al.GraphError, match=r"\.weight\.value = "):
-        layer.weight = layer.weight - 0.1 * layer.weight.grad
-    with al.no_grad():
-        layer.weight = layer.weight - 0.1 * layer.weight.grad
-    with pytest.raises(al.ShapeError):
-        layer.weight = np.ones(3)
+        layer.weight = new(weight)
     assert layer.weight is weight
-    close(layer.state_dict()["weight"], [[0.9, 0.8]], 1e-6)
 
 
-def test_a_weight_in_a_list_that_is_updated_by_hand_is_kept():
+def test_a_weight_in_a_list_that_is_updated_by_hand_is_not_dropped():
     class Net(nn.Module):
         def __init__(self):
             self.weights = [al.parameter(1.0)]
@@ -35,11 +33,27 @@ def test_a_weight_in_a_list_that_is_updated_by_hand_is_kept():
             return self.weights[0] * x
 
     model = Net()
-    for _ in range(2):
-        model(2.0).backward()
-        model.weights[0] = model.weights[0] - 0.1 * model.weights[0].grad
-    close(model.state_dict()["weights.0"], 0.6)
-    assert len(model.parameters()) == 1
+    model(2.0).backward()
+    model.weights[0] = model.weights[0] - 0.1 * model.weights[0].grad
+    with pytest.raises(al.GraphError, match=r"weights\.0 was a parameter"):
+        model.state_dict()
+    model.weights[0] = al.parameter(model.weights[0].value)
+    assert model.state_dict() == {"weights.0": 0.8}
+
+
+def test_a_second_name_for_a_parameter_may_hold_other_things():
+    class Recurrent(nn.Module):
+        def __init__(self):
+            self.h0 = al.parameter(0.0)
+            self.h, self.hs = self.h0, [self.h0]
+
+        def forward(self, x):
+            self.x, self.h, self.hs[0] = x, self.h + x, self.hs[0] + x
+            return self.h
+
+    model, given = Recurrent(), al.parameter(5.0)
+    assert [model(x).item() for x in (given, al.tensor(1.0), 2.0)] == [5, 6, 8]
+    assert model.state_dict() == {"h0": 0} and given.item() == 5
 
 
 def test_state_that_carries_history_is_saved_and_still_passes_its_gradient():
@@ -69,6 +83,7 @@ HIDDEN = {
     "block": lambda block: nn.Sequential(nn.Linear(2, 2), lambda h: h + block(h)),
     "extras": lambda block: holding(extras={block}),
     r"parts\.inner": lambda block: holding(parts=SimpleNamespace(inner=block)),
+    "wrapped": lambda block: holding(wrapped=UserList([block])),
     "shared": lambda block: type("Net", (nn.Linear,), {"shared": block})(2, 2),
 }
 
@@ -89,6 +104,12 @@ def test_a_frozen_layer_outside_the_model_is_no_loss():
     for weight in teacher.parameters():
         weight.requires_grad = False
     assert len(HIDDEN["block"](teacher).parameters()) == 2
+
+
+def test_a_layer_may_point_to_an_owner_that_holds_other_layers():
+    agent = SimpleNamespace(critic=nn.Linear(2, 2))
+    agent.actor = holding(agent=agent)
+    assert len(agent.actor.parameters()) == 2
 
 
 def test_a_parameter_that_was_scaled_after_it_was_made_is_named():

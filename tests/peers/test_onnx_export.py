@@ -7,8 +7,8 @@ import pytest
 
 import autograd_lab as al
 from autograd_lab import nn
-from tests import random_graphs
 from autograd_lab.ops.draws import Draw
+from tests import random_graphs
 from tests.ops.test_every_op import batched
 from tests.support import SAMPLES, close, varying
 
@@ -53,7 +53,7 @@ def test_random_floats_have_their_distribution_and_other_draws_are_refused():
     drawn = {"a": al.random.normal(x, 2), "b": al.random.normal(x, 2), "u": al.random.uniform(x, 5)}
     a, b, u = session(al.Graph(drawn)).run(None, {"x": np.ones(20_000, np.float32)})
     close([a.mean(), a.std(), np.corrcoef(a, b)[0, 1], u.mean(), u.max()], [1, 2, 0, 3, 5], 0.06)
-    with pytest.raises(al.GraphError, match="not .'bernoulli'"):
+    with pytest.raises(al.GraphError, match=r"not .'bernoulli'"):
         al.to_onnx(al.Graph(al.random.bernoulli(x)))
 
 

@@ -1,13 +1,19 @@
 """A program gives what its model gives eagerly, or raises and names the line and the cure."""
 
 import copy
+import dataclasses
+import functools
+import itertools
 import pickle
 import random
 import time
+from collections import ChainMap, UserDict
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
+from ipywidgets import FloatSlider
 
 import autograd_lab as al
 from autograd_lab import nn, optim
@@ -104,7 +110,8 @@ def test_a_graph_of_an_eager_call_is_checked_too():
 
 
 @pytest.mark.parametrize(
-    "is_single", [lambda h: h.shape[0] == 1, lambda h: not h.shape != (1, 2), lambda h: len(h) < 2]
+    "is_single",
+    [lambda h: h.shape[0] == 1, lambda h: (h.shape != (1, 2)) is False, lambda h: len(h) < 2],
 )
 def test_a_branch_on_a_size_is_followed_or_refused(is_single):
     def model(h):
@@ -339,6 +346,115 @@ def test_globals_closures_and_the_data_behind_them_are_followed(monkeypatch):
     assert program.predict(ONES).max() == 4
     table += 1
     assert program.predict(ONES).max() == 5
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    beta: float = 1.0
+
+    def __float__(self):
+        return self.beta
+
+
+def set_item(holder, value):
+    holder["beta"] = value
+
+
+def set_beta(holder, value):
+    holder.beta = value
+
+
+@pytest.mark.parametrize(
+    ("holder", "read", "change"),
+    [
+        (SimpleNamespace(beta=1.0), lambda c: getattr(c, "beta", 0), set_beta),
+        (SimpleNamespace(beta=1.0), lambda c: vars(c)["beta"], set_beta),
+        (type("Config", (), {"beta": 1.0}), lambda c: getattr(c, "be" + "ta"), set_beta),
+        (type("Child", (Slotted,), {})(), lambda c: c.beta, set_beta),
+        (Slotted(), lambda c: dataclasses.asdict(c)["beta"], set_beta),
+        (Slotted(), lambda c: float(c), set_beta),
+        (UserDict(beta=1.0), lambda c: c["beta"], set_item),
+        (ChainMap({"beta": 1.0}), lambda c: c["beta"], set_item),
+        (pd.Series({"beta": 1.0}), lambda c: c["beta"], set_item),
+        (FloatSlider(1.0), lambda c: c.value, lambda c, value: setattr(c, "value", value)),
+        (np.ones((5000, 2)), lambda c: c[:1], lambda c, value: c.fill(value)),
+    ],
+)
+def test_a_setting_is_followed_wherever_it_is_kept(holder, read, change):
+    program = traced(lambda x: x * read(holder))
+    assert program.predict(ONES).max() == 1
+    change(holder, 5.0)
+    assert program.predict(ONES).max() == 5
+
+
+def test_code_that_is_reloaded_in_place_is_followed():
+    def model(x):
+        return x + 0
+
+    program = traced(model)
+    program.predict(ONES)
+    model.__code__ = (lambda x: x + 10).__code__  # as %autoreload does
+    assert program.predict(ONES).max() == 11
+
+
+def test_an_iterator_is_python_state():
+    count = itertools.count()
+    with pytest.raises(al.GraphError, match="changes count"):
+        traced(lambda x: x * (next(count) >= 3)).predict(ONES)
+    assert next(count) == 0
+
+
+@either_way
+@pytest.mark.parametrize("start", [None, al.tensor(np.zeros(2, np.float32))])
+def test_a_first_run_that_differs_is_refused_and_undone(make, start):
+    def forward(self, x):
+        if not self.ready:
+            self.mean, self.ready = x.mean(0), True
+        return x - self.mean
+
+    model = module(forward, ready=False, mean=start)
+    with pytest.raises(al.GraphError, match=r"self\.(ready|mean)"):
+        make(model).predict(ONES)
+    assert not model.ready and model.mean is start
+    model(ONES)
+    assert make(model).predict(3 * ONES).max() == 2
+
+
+@either_way
+def test_constants_that_the_model_caches_stay_good_for_eager_code(make):
+    table = functools.cache(lambda n: al.sin(al.tensor(np.arange(n) + 0.5)))
+
+    def forward(self, x):
+        if self.mask is None:
+            self.mask = al.tensor(np.tril(np.ones((4, 4))))
+        return x * self.mask[0, :2] + table(2)
+
+    program = make(model := module(forward, mask=None))
+    for X in (ONES, np.ones((3, 2))):
+        close(program.predict(X), model(X).value, 1e-6)
+
+
+@either_way
+def test_a_dropout_that_is_made_as_the_model_runs_never_hears_of_eval(make):
+    model, X = module(lambda self, x: nn.Dropout()(x)).eval(), np.ones((20, 2))
+    assert model(X).value.min() == make(model).predict(X).min() == 0
+
+
+def test_a_term_that_forward_leaves_for_the_loss_survives_an_eager_call():
+    class Net(nn.Module):
+        scaled = al.square  # a plain function, which is no method
+
+        def forward(self, x):
+            self.penalty = Net.scaled(x).sum()
+            return x
+
+        def loss(self, output):
+            return output.sum() + self.penalty
+
+    program = by_hand(model := Net(), model.loss)
+    model(5 * ONES)
+    model.note = "an edit, after which the graph is checked again"
+    assert program.loss(ONES) == 4 and model.penalty.item() == 50
 
 
 def test_a_derivative_in_the_graph_shares_the_draws_of_its_function():

@@ -57,10 +57,29 @@ def test_a_large_test_set_has_the_programs_loss_whatever_its_order(model, loss, 
     assert bool(evaluator.gauge(samples.feeds).totals) is is_chunked
 
 
+@pytest.mark.parametrize("capped", [lambda x: al.minimum(x, 0.9), lambda x: x * (x > x.mean())])
+def test_an_answer_counts_however_good_or_bad_it_is(capped):
+    X, y = blobs(100, features=3)
+    program = still(lambda x: x, lambda z, y: capped(al.softmax_cross_entropy(z, y, "none")).mean())
+    accuracy = Evaluator(program).measure(Samples(program, (X, y)))["accuracy"]
+    assert accuracy == (X.argmax(1) == y).mean()
+
+
+def test_a_moving_average_that_only_training_updates():
+    def forward(self, x):
+        return centring(self, x) if self.training else x - self.mean
+
+    model = nn.Sequential(module(forward, mean=al.tensor(np.zeros(2))), nn.Linear(2, 3))
+    program = al.compile(model, al.softmax_cross_entropy, optim.SGD(model.parameters()))
+    history = al.Trainer(program, blobs(), blobs()).fit(2, progress=False)
+    assert history["test_loss"][-1] == pytest.approx(program.loss(*blobs()))
+
+
+@pytest.mark.parametrize("penalty", [0, 1000])
 @pytest.mark.parametrize("reduction", ["sum", "mean"])
-def test_the_same_data_has_the_same_train_and_test_loss(reduction):
+def test_the_same_data_has_the_same_train_and_test_loss(reduction, penalty):
     data = blobs(100, features=3)
-    program = still(lambda x: x, lambda z, y: al.softmax_cross_entropy(z, y, reduction))
+    program = still(lambda x: x, lambda z, y: al.softmax_cross_entropy(z, y, reduction) + penalty)
     history = al.Trainer(program, data, data).fit(1, progress=False)
     assert history["train_loss"] == pytest.approx(history["test_loss"])
     assert history["test_loss"] == pytest.approx([program.loss(*data)])
