@@ -105,10 +105,8 @@ class Watch:
 
     def __init__(self, places: Iterable[Place] = (), wholes: Iterable[Contents] = ()) -> None:
         self.places, self.wholes = list(places), list(wholes)
-        polled = [place for place in self.places if not place.is_reported]
-        self._readers, self._values = [p.read for p in polled], [p.value for p in polled]
-        compared = [each for each in self.wholes if not each.whole.is_reported]
-        self._copiers, self._copies = [c.read for c in compared], [c.value for c in compared]
+        self._polled = [(p.read, p.value) for p in self.places if not p.is_reported]
+        self._compared = [(c.read, c.value) for c in self.wholes if not c.whole.is_reported]
         self._checked_at = -1
 
     @classmethod
@@ -128,13 +126,15 @@ class Watch:
             self._checked_at = now
             return True
         try:
-            if self._copiers and list(map(operator.call, self._copiers)) != self._copies:
-                return False
-        except ValueError:
+            for read, value in self._compared:
+                if read() != value:
+                    return False
+        except ValueError:  # an array has taken the place of a number
             return False
-        return not self._readers or all(
-            map(operator.is_, map(operator.call, self._readers), self._values)
-        )
+        for read, value in self._polled:  # noqa: SIM110 (a generator costs more than the checks)
+            if read() is not value:
+                return False
+        return True
 
     def changes(self) -> list[Place]:
         """The places that have changed, each with its old value."""
