@@ -39,8 +39,7 @@ FIRST_STEP = {
 import autograd_lab as al
 from autograd_lab import nn
 model = nn.Sequential(nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 10))
-loss = al.softmax_cross_entropy(model(al.input("x", (None, 64))), al.target("y", (None,), int))
-al.Graph(loss=loss).compile(al.optim.SGD(model.parameters())).step(X, y)
+al.compile(model, al.softmax_cross_entropy, al.optim.SGD(model.parameters())).step(X, y)
 """,
     "PyTorch": """
 import torch

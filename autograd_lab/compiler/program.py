@@ -300,7 +300,7 @@ class Program(Drawable):
         runner = self._cache.runner(kind, plan, functools.partial(self._runner, kind, plan))
         arrays = [*map(_with_state(plan, fed).__getitem__, runner.feed_names)]
         given = (*args, *kwargs.values())
-        if arrays and not plan.carrying and all(type(data) is np.ndarray for data in given):
+        if not plan.carrying and all(type(data) is np.ndarray for data in given):
             numbered = {name: i for i, name in enumerate(kwargs, len(args))}
             positions = self._feeds.by_name(kind, range(len(args)), numbered)
             picks = [(positions[name], fed.arrays[name].dtype) for name in runner.feed_names]

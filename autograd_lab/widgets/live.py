@@ -14,6 +14,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, ClassVar
 
 import ipywidgets as widgets
@@ -59,11 +60,13 @@ class Live:
 
         looks = {"button_style": "primary", "layout": {"width": "90px"}}
         self.button = widgets.ToggleButton(description="Run", icon="play", **looks)
-        self.heartbeat = Heartbeat()
-        self.notices = Notices(self.button, self.heartbeat)
+        # A control sends nothing while its last message is being handled, so two take turns.
+        self.heartbeat, self._resting = Heartbeat(), Heartbeat()
+        self.notices = Notices(self.button, self.heartbeat, self._resting)
         self._observe(self.button, "value", lambda is_on: self.run() if is_on else self.pause())
-        self._observe(self.heartbeat, "_view_count", lambda _: self.pause())
-        self.on_edit(self.heartbeat, self._frame)
+        for heartbeat in (self.heartbeat, self._resting):
+            self._observe(heartbeat, "_view_count", lambda _: self.pause())
+            self.on_edit(heartbeat, partial(self._frame, heartbeat))
         self._attach()
 
     @property
@@ -169,13 +172,17 @@ class Live:
         self._on_run()
         if self._loop:  # later, since a kernel puts its own signal handler back after this request
             self._loop.call_soon(kernel.hear_stop, self._stop_all)
-        self.show(self.heartbeat.ping)
+        self.show(self._ping)
 
-    def _frame(self, answer: int) -> None:
-        if not self.running or answer != self.heartbeat.max:
+    def _ping(self) -> None:
+        self.heartbeat, self._resting = self._resting, self.heartbeat
+        self.heartbeat.ping()
+
+    def _frame(self, heartbeat: Heartbeat, answer: int) -> None:
+        if not self.running or heartbeat is not self.heartbeat or answer != heartbeat.max:
             return
         started = time.perf_counter()
-        self.show(self.heartbeat.ping)  # now, so that the answer travels while the work is done
+        self.show(self._ping)  # now, so that the answer travels while the work is done
         # Work gets at least half of a frame, however slow the drawing is.
         if not self.work(max(FRAME - self._drawing_time, FRAME / 2)):
             self._all_running.discard(self)

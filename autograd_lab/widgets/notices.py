@@ -28,12 +28,12 @@ AFTER_A_WHILE = """
 
 
 class Notices(widgets.VBox):  # type: ignore[misc]
-    def __init__(self, run_button: Any, heartbeat: Any) -> None:
+    def __init__(self, run_button: Any, *heartbeats: Any) -> None:
         run_button.add_class("al-run")
         rules, self.silence, self.message = (widgets.HTML(layout={"margin": "0"}) for _ in range(3))
         rules.value = style(AFTER_A_WHILE)
         self._frames = count()
-        super().__init__([rules, heartbeat, self.silence, self.message])
+        super().__init__([rules, *heartbeats, self.silence, self.message])
         self.reset_silence(is_running=False)
 
     def reset_silence(self, is_running: bool) -> None:

@@ -55,8 +55,11 @@ class Page:
         self.send("comm_msg", {"comm_id": id, "data": data})
 
     def frame(self):
-        heartbeat = self.find(_model_name="IntSliderModel", _view_count=0)
-        self.edit(heartbeat, self.models[heartbeat]["max"])
+        """Move each slider whose value is too large back to its maximum, as its view does."""
+        sliders = {id: m for id, m in self.models.items() if m.get("_view_count") == 0}
+        for id in [id for id, slider in sliders.items() if slider["value"] > slider["max"]]:
+            sliders[id]["value"] = sliders[id]["max"]
+            self.edit(id, sliders[id]["max"])
 
     def press_run(self):
         self.edit(self.find(description="Run"), True)

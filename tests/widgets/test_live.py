@@ -36,12 +36,14 @@ def test_it_works_and_draws_until_the_work_is_done():
 def test_each_slice_needs_an_answer_to_the_latest_ping():
     live, slices = counting()
     assert not slices
-    first = live.heartbeat.max
+    first, ping = live.heartbeat, live.heartbeat.max
+    for count in (1, 2):
+        frame(live)
+        first.value = 0
+        first.value = ping  # from a second page
+        assert len(slices) == count
     frame(live)
-    live.heartbeat.value = first  # from a second page
-    assert len(slices) == 1
-    frame(live)
-    assert len(slices) == 2
+    assert len(slices) == 3
 
 
 def test_it_pauses_when_a_view_goes():
