@@ -113,7 +113,7 @@ def predicting(rows):
     ours, theirs = (
         n.Sequential(n.Linear(100, 70), n.ReLU(), n.Linear(70, 5)) for n in (nn, torch.nn)
     )
-    program = al.Graph(ours(al.input("x", (None, 100)))).compile()
+    program = al.compile(ours)
     X = random.standard_normal((rows, 100), np.float32)
     predict = torch.inference_mode()(lambda: theirs(torch.from_numpy(X)))
     return against_pytorch(

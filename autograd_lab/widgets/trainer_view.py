@@ -64,7 +64,11 @@ class TrainerView:
         for index, title in enumerate(self._panels):
             self.tabs.set_title(index, title)
         self.live.on_edit(self.tabs, self._open_tab, "selected_index")
-        controls = [self.live.button, *self.buttons.values(), widgets.HBox(self.sliders.widgets)]
+        buttons = [self.live.button, *self.buttons.values()]
+        controls = [
+            widgets.HBox(buttons, layout={"margin": "0 16px 0 0"}),
+            widgets.HBox(self.sliders.widgets),
+        ]
         self.widget = widgets.VBox(
             [
                 widgets.HBox(controls, layout={"flex_flow": "row wrap"}),
