@@ -75,11 +75,7 @@ class Tensor(Notation, Showable):
                 "Join both branches with al.merge and read the result."
             )
         if context.tracer:
-            raise GraphError(
-                f"{self.describe()} has no value while the model is traced, so Python cannot use "
-                "its numbers. Compute with ops, branch with al.cond, or return it and read it "
-                f"from step_with_outputs.{quote(user_site().line)}"
-            )
+            context.tracer.refuse_read(self)
         raise GraphError(
             f"{self.describe()} has no value, since it stands for data that is not fed yet. "
             "Compile an al.Graph, and feed the program."

@@ -5,7 +5,9 @@ from __future__ import annotations
 import dis
 import functools
 import os
+import re
 import site
+from collections.abc import Iterable
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
@@ -37,7 +39,14 @@ def names_in(code: CodeType) -> Names:
                 lines[step.argval] = step.positions.lineno
             if step.opname.endswith("GLOBAL"):
                 found.add(step.argval)
+    if found & {"globals", "eval"}:  # then a name may stand in a string
+        found.update(words_in(code.co_consts))
+        lines = dict.fromkeys(found, code.co_firstlineno) | lines
     return Names(frozenset(found), lines)
+
+
+def words_in(things: Iterable[Any]) -> list[str]:
+    return re.findall(r"\w+", " ".join(x for x in things if isinstance(x, str)))
 
 
 def is_library(thing: Any) -> bool:

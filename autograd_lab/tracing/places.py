@@ -6,6 +6,7 @@ import copy
 import operator
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
+from numbers import Number
 from typing import Any, NamedTuple
 
 from autograd_lab.core.leaves import changes
@@ -13,6 +14,13 @@ from autograd_lab.core.leaves import changes
 
 class Missing:
     """The value of a place that holds nothing."""
+
+
+def is_alike(a: Any, b: Any) -> bool:
+    """The same object, or the same number computed again. 1 is unlike 1.0, and 0.0 unlike -0.0."""
+    if a is b or type(a) is not type(b) or not isinstance(a, Number):
+        return a is b
+    return bool(a == b) and str(a) == str(b)
 
 
 class Place(NamedTuple):
@@ -25,7 +33,7 @@ class Place(NamedTuple):
 
     def has_changed(self) -> bool:
         try:
-            return self.read() is not self.value
+            return not is_alike(self.read(), self.value)
         except IndexError:  # the list has shrunk, which its `Contents` report
             return False
 
@@ -131,8 +139,8 @@ class Watch:
                     return False
         except ValueError:  # an array has taken the place of a number
             return False
-        for read, value in self._polled:  # noqa: SIM110 (a generator costs more than the checks)
-            if read() is not value:
+        for read, value in self._polled:
+            if (found := read()) is not value and not is_alike(found, value):
                 return False
         return True
 

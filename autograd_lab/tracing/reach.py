@@ -7,14 +7,19 @@ the globals of the user's code only: those of a library are the library's own af
 
 from __future__ import annotations
 
+import array
 import builtins
 import functools
+import gc
+import operator
 import random
+import weakref
 from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
-from typing import Any, NamedTuple
+from numbers import Number
+from types import BuiltinFunctionType, FunctionType, MappingProxyType, MethodType, ModuleType
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -22,7 +27,7 @@ from autograd_lab.core.context import LIBRARIES, Line
 from autograd_lab.core.leaves import Variable
 from autograd_lab.core.randomness import generator
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.tracing.code import INSTALLED, OURS, is_library, names_in
+from autograd_lab.tracing.code import INSTALLED, OURS, is_library, names_in, words_in
 from autograd_lab.tracing.places import (
     Contents,
     Place,
@@ -34,8 +39,11 @@ from autograd_lab.tracing.places import (
 )
 
 LARGEST = 4096  # elements of an array or a list whose contents are watched
+FEW = 16  # items that are watched one by one, since == takes 1, 1.0 and True for the same
 PLAIN = (int, float, str, bytes, np.generic, type(None))
 CONTAINERS = (list, dict, set, deque)
+# These show another object, as `settings.get` and `settings.values()` do.
+WRAPPERS = {BuiltinFunctionType, MappingProxyType, *map(type, [{}.keys(), {}.values(), {}.items()])}
 ANY_NAME = {"getattr", "vars", "__dict__", "asdict", "astuple"}  # these may read any attribute
 # Python calls other special methods without their being named. These never run inside a model.
 NEVER_IMPLIED = {"__init__", "__post_init__", "__new__", "__repr__", "__str__", "__setattr__"}
@@ -124,8 +132,10 @@ class Reach:
             case np.ndarray() if thing.size <= self.largest:
                 self.wholes.append(contents(thing, name, thing.tobytes))
                 inner = list(thing.flat) if thing.dtype == object else ()
-            case Tensor() | np.ndarray() | np.ufunc() | BuiltinFunctionType():
+            case Tensor() | np.ndarray() | np.ufunc():
                 pass
+            case array.array() | bytearray() if len(thing) <= self.largest:
+                self.wholes.append(verdict(functools.partial(bytes, thing), name))
             case np.random.Generator() | np.random.RandomState() | random.Random():
                 self.generators[name] = thing
             case list() | dict() | set() | deque() | tuple() | frozenset():
@@ -135,7 +145,13 @@ class Reach:
             case MethodType():
                 inner = (thing.__func__, thing.__self__)
             case functools.partial():
-                inner = (thing.func, *thing.args, *thing.keywords.values())
+                inner = (thing.func, *thing.args, thing.keywords)
+            case _ if type(thing) in WRAPPERS:
+                inner = gc.get_referents(thing)
+            case weakref.ref():
+                inner = [thing()]
+            case operator.attrgetter() | operator.methodcaller():
+                self._names.update(words_in([repr(thing)]))
             case property() | functools.cached_property() | staticmethod() | classmethod():
                 inner = [getattr(thing, key, None) for key in ("fget", "func", "__func__")]
             case _ if hasattr(type(thing), "__get__"):  # such as a method under `lru_cache`
@@ -151,14 +167,15 @@ class Reach:
             return
         pairs = list(container.items() if isinstance(container, dict) else enumerate(container))
         has_arrays = any(isinstance(x, (Tensor, np.ndarray, tuple, *CONTAINERS)) for _, x in pairs)
-        if has_arrays and isinstance(container, (list, dict)):  # == would compare their numbers
-            self.wholes.append(contents(container, name, container.__len__))
+        has_numbers = len(pairs) <= FEW and any(isinstance(x, Number) for _, x in pairs)
+        if (has_arrays or has_numbers) and isinstance(container, (list, dict)):
+            keys = container.__len__ if isinstance(container, list) else lambda: [*container]
+            self.wholes.append(contents(container, name, keys))
             for key, _ in pairs:
                 self._note(entry(container, key, name))
             return
         if isinstance(container, CONTAINERS):
-            read = (lambda: list(map(id, container))) if has_arrays else container.copy
-            self.wholes.append(contents(container, name, read))
+            self.wholes.append(contents(container, name, _reader(container, has_arrays)))
         self._unvisited += [Found(item, f"{name}[{key!r}]") for key, item in pairs]
 
     def _visit_function(self, function: FunctionType, is_users: bool) -> None:
@@ -197,10 +214,13 @@ class Reach:
             self.wholes.append(contents(own, f"{name}.", own.__len__, reports_changes(thing)))
         if is_module(thing):
             self.modules.append(thing)
+            self.places.append(attribute(thing, "__class__", f"the class of {name}", True))
         elif isinstance(thing, Iterator):
             self.iterators.append(name)
-        elif isinstance(thing, (Mapping, Sequence)) and len(thing) <= self.largest:
-            # A container of another kind, such as a UserDict, keeps its items somewhere inside.
+        elif hasattr(thing, "tocoo") or (
+            isinstance(thing, (Mapping, Sequence)) and len(thing) <= self.largest
+        ):
+            # A sparse matrix, or a container such as a UserDict, keeps its items somewhere inside.
             self._unvisited += [Found(part, name) for part in (own or {}).values()]
         elif hasattr(thing, "to_numpy") and getattr(thing, "size", np.inf) <= self.largest:
             self.wholes.append(verdict(lambda: thing.to_numpy().tobytes(), name))
@@ -252,6 +272,14 @@ class Reach:
                 self._note(attribute(thing, key, name))
             elif isinstance(value, PLAIN):
                 self.wholes.append(verdict(functools.partial(getattr, thing, key), name))
+
+
+def _reader(container: Any, has_arrays: bool) -> Callable[[], Any]:
+    if has_arrays:  # == would compare their numbers
+        return lambda: [*map(id, container)]
+    if isinstance(container, dict) and len(container) > 1:  # == would ignore their order
+        return lambda: [*container.items()]
+    return cast(Callable[[], Any], container.copy)
 
 
 def _is_users(method: Any) -> bool:

@@ -1,12 +1,15 @@
 """A program gives what its model gives eagerly, or raises and names the line and the cure."""
 
+import array
 import copy
 import dataclasses
 import functools
 import itertools
+import operator
 import pickle
 import random
 import time
+import weakref
 from collections import ChainMap, UserDict
 from types import SimpleNamespace
 
@@ -14,6 +17,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from ipywidgets import FloatSlider
+from scipy.sparse import csr_array
 
 import autograd_lab as al
 from autograd_lab import nn, optim
@@ -356,6 +360,13 @@ class Slotted:
         return self.beta
 
 
+class Weak:
+    beta = 1.0
+
+
+BY_NAME = 1.0
+
+
 def set_item(holder, value):
     holder["beta"] = value
 
@@ -377,6 +388,22 @@ def set_beta(holder, value):
         (ChainMap({"beta": 1.0}), lambda c: c["beta"], set_item),
         (pd.Series({"beta": 1.0}), lambda c: c["beta"], set_item),
         (FloatSlider(1.0), lambda c: c.value, lambda c, value: setattr(c, "value", value)),
+        ((d := {"beta": 1.0}).get, lambda c: c("beta"), lambda _, x, d=d: set_item(d, x)),
+        ((d := {"beta": 1.0}).values(), sum, lambda _, x, d=d: set_item(d, x)),
+        (
+            functools.partial(round, number=1),
+            lambda c: c(),
+            lambda c, x: c.keywords.update(number=x),
+        ),
+        (
+            SimpleNamespace(hidden=1.0),
+            operator.attrgetter("hidden"),
+            lambda c, x: setattr(c, "hidden", x),
+        ),
+        (weakref.ref(c := Weak()), lambda c: c().beta, lambda _, x, c=c: set_beta(c, x)),
+        (array.array("d", [1]), lambda c: c[0], lambda c, x: c.__setitem__(0, x)),
+        (csr_array(ONES), lambda c: c.toarray(), lambda c, value: c.data.fill(value)),
+        (None, lambda _: globals()["BY_NAME"], lambda _, x: globals().update(BY_NAME=x)),
         (np.ones((5000, 2)), lambda c: c[:1], lambda c, value: c.fill(value)),
     ],
 )
@@ -385,6 +412,52 @@ def test_a_setting_is_followed_wherever_it_is_kept(holder, read, change):
     assert program.predict(ONES).max() == 1
     change(holder, 5.0)
     assert program.predict(ONES).max() == 5
+
+
+@pytest.mark.parametrize(("old", "new"), [(1, True), (1, 1.0), (0.0, -0.0)])
+def test_a_number_differs_from_an_equal_one_of_another_type_or_sign(old, new):
+    settings = [old]
+    program = traced(lambda x: x * len(repr(settings[0])))
+    program.predict(ONES)
+    settings[0] = new
+    assert program.predict(ONES).max() == len(repr(new))
+
+
+def test_a_number_that_is_computed_again_needs_no_new_trace(capsys):
+    program = traced(lambda x: print("traced") or x * beta)
+    for step in range(50, 53):
+        beta = 0.5 * min(1, step / 50)
+        assert program.predict(ONES).max() == 0.5
+        assert ("traced" in capsys.readouterr().out) == (step == 50)
+
+
+def test_the_order_of_a_dict_is_followed():
+    layers = {"first": al.negative, "second": al.relu}
+    program = traced(lambda x: functools.reduce(lambda h, f: f(h), layers.values(), x))
+    assert program.predict(ONES).max() == 0
+    layers["first"] = layers.pop("first")
+    assert program.predict(ONES).max() == -1
+
+
+def test_a_module_that_is_given_a_new_class_is_followed():
+    model = module(lambda self, x: x + 0)
+    program = traced(model)
+    program.predict(ONES)
+    model.__class__ = type(module(lambda self, x: x + 1))
+    assert program.predict(ONES).max() == 2
+
+
+@either_way
+@pytest.mark.parametrize("read", [lambda self, x: x.max(), lambda self, x: self.w])
+def test_catching_the_error_for_a_missing_value_does_not_hide_it(make, read):
+    def forward(self, x):
+        try:
+            return x / float(read(self, x))
+        except ValueError:
+            return x
+
+    with pytest.raises(al.GraphError, match=r"(?s)al\.cond.*float\(read"):
+        make(module(forward, w=al.parameter(2.0))).predict(ONES)
 
 
 def test_code_that_is_reloaded_in_place_is_followed():
