@@ -39,15 +39,13 @@ class Patches(Variable):
         return super().array
 
     def __add__(self, other: Any) -> Any:
-        is_alike = isinstance(other, Variable) and (other.shape, other.dtype) == (
-            self.shape,
-            self.dtype,
-        )
-        if context.recording or not is_alike or self.chain is None:
+        chain = self.chain  # now, since `other` may be `self`, and reading it lays the chain out
+        is_alike = isinstance(other, Variable) and other.dtype == self.dtype
+        if context.recording or chain is None or not is_alike or other.shape != self.shape:
             return Tensor.__add__(self, other)
         if isinstance(other, Patches) and other.chain and other.chain[1] is None:
-            return Patches(self.shape, self.dtype, (other.chain[0], self.chain))
+            return Patches(self.shape, self.dtype, (other.chain[0], chain))
         whole = other.value
-        return Patches(self.shape, self.dtype, (lambda out: np.add(out, whole, out), self.chain))
+        return Patches(self.shape, self.dtype, (lambda out: np.add(out, whole, out), chain))
 
     __radd__ = __add__

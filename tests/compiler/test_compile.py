@@ -212,6 +212,34 @@ def test_the_gradients_of_many_slices_add_up(mode):
     assert gradient.tolist() == [[4, 5, 6, 7], [12, 13, 14, 15]]
 
 
+def sliced_sums(x, seed):
+    """A random linear function, for arrays or tensors, whose slices and sums are used again."""
+    random, pool = np.random.default_rng(seed), [x]
+    keys = [0, -1, slice(None, None, -1), [0, 0, 2], (slice(None), slice(1, 2)), (1, 2)]
+
+    def pick(options):
+        return options[random.integers(len(options))]
+
+    for _ in range(8):
+        a, b = pool[-1], pick(pool)
+        slices = sum(b[pick(keys)] * pick([1, 2]) for _ in range(random.integers(4)))
+        pool.append(pick([a + a, a + b, a - b, a]) + slices)
+    return sum(pool[-1][pick(keys)].sum() for _ in range(3))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_mix_of_slices_and_sums_has_the_exact_gradient(seed):
+    exact = [sliced_sums(unit, seed) for unit in np.eye(9).reshape(9, 3, 3)]
+    x = al.parameter(np.ones((3, 3)))
+    for backward in (
+        sliced_sums(x, seed).backward,
+        al.compile(lambda: sliced_sums(x, seed)).backward,
+    ):
+        x.grad = None
+        backward()
+        assert x.grad.ravel().tolist() == exact
+
+
 def test_the_slices_of_one_tensor_share_one_gradient_array(monkeypatch):
     x = al.parameter(np.ones((3, 50)))
 
