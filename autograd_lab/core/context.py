@@ -16,6 +16,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from autograd_lab.errors import GraphError
+
 if TYPE_CHECKING:
     from autograd_lab.core.tensor import Tensor
     from autograd_lab.tracing.tracer import Tracer
@@ -150,6 +152,14 @@ def user_site(skip: int = 2) -> Site:
     return tuple.__new__(
         Site, (frame.f_code, frame.f_lasti, context.modules, "forward", None, None, context.call)
     )
+
+
+def tracing_error(message: str) -> GraphError:
+    """An error for what only eager code can do. Tracing fails even if the model catches it."""
+    error = GraphError(message + quote(user_site().line))
+    if context.tracer:
+        context.tracer.error = error
+    return error
 
 
 def asked_by_user() -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import autograd_lab as al
-from autograd_lab.core.context import quote, user_site
+from autograd_lab.core.context import tracing_error
 from autograd_lab.errors import GraphError
 
 OUR_NAMES = {"absolute": "abs", "amax": "max", "amin": "min"}
@@ -59,9 +59,9 @@ def _on_values(function: Callable[..., Any], name: str, args: Any, kwargs: dict[
                 f"{thing.describe()} would be lost. Pass its .value if you want only the numbers."
             )
         if thing.array is None and not thing.dead:
-            raise GraphError(
+            raise tracing_error(
                 f"there is no op for this call of np.{name}, so it cannot be part of a program. "
-                f"Write it in the ops of al, or as an al.custom_op.{quote(user_site().line)}"
+                "Write it in the ops of al, or as an al.custom_op."
             )
         return thing.value
 

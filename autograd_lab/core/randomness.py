@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_lab.core.context import context, quote, user_site
-from autograd_lab.errors import GraphError
+from autograd_lab.core.context import context, tracing_error
 
 generator = np.random.default_rng()
 
@@ -21,9 +20,9 @@ def seed(n: int) -> None:
     True
     """
     if context.tracer:
-        raise GraphError(
+        raise tracing_error(
             "a program runs the model's Python only once, so it cannot seed in every call. Call "
-            f"al.seed before you call the program.{quote(user_site().line)}"
+            "al.seed before you call the program."
         )
     generator.bit_generator.state = np.random.default_rng(n).bit_generator.state
 

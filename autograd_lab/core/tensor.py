@@ -12,7 +12,7 @@ import numpy as np
 
 import autograd_lab as al
 from autograd_lab.core.arrays import Array, DType, as_array, read_only
-from autograd_lab.core.context import Site, context, quote, user_site
+from autograd_lab.core.context import Site, context, tracing_error
 from autograd_lab.core.dims import Count, Shape
 from autograd_lab.core.notation import Notation
 from autograd_lab.core.showable import Showable
@@ -75,7 +75,11 @@ class Tensor(Notation, Showable):
                 "Join both branches with al.merge and read the result."
             )
         if context.tracer:
-            context.tracer.refuse_read(self)
+            raise tracing_error(
+                f"{self.describe()} has no value while the model is traced, so Python cannot use "
+                "its numbers. Compute with ops, branch with al.cond, or return it and read it "
+                "from step_with_outputs."
+            )
         raise GraphError(
             f"{self.describe()} has no value, since it stands for data that is not fed yet. "
             "Compile an al.Graph, and feed the program."
@@ -106,9 +110,9 @@ class Tensor(Notation, Showable):
     def grad(self) -> Array | None:
         """The gradient from `backward`, with this tensor's shape and dtype. None before that."""
         if context.tracer:
-            raise GraphError(
+            raise tracing_error(
                 "a program keeps no .grad for the model to read. For a gradient inside the model, "
-                f"use al.gradients.{quote(user_site().line)}"
+                "use al.gradients."
             )
         if self._grad_is_shared:  # most are never read, so each is copied only on demand
             self._grad, self._grad_is_shared = np.array(self._grad, order="C"), False
@@ -175,10 +179,9 @@ class Tensor(Notation, Showable):
 
     def __bool__(self) -> bool:
         if (array := self._known()) is None:
-            raise GraphError(
+            raise tracing_error(
                 f"Python's `if` and `while` need a value now, and {self.describe()} has none. "
                 "Branch inside the graph with al.cond, or choose elementwise with al.where."
-                f"{quote(user_site().line)}"
             )
         return bool(array)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 from autograd_lab.core.context import Line, Setting, context, quote, user_site
 from autograd_lab.core.leaves import Literal, Variable
@@ -86,7 +86,7 @@ class Tracer:
         self.strays: list[tuple[Tensor, Line | None]] = []  # fixed, yet with a gradient
         self.modules: dict[int, Any] = {}
         self._set_here: set[Flag] = set()
-        self._refusal: GraphError | None = None
+        self.error: GraphError | None = None
         self.fixed: dict[Tensor, Tensor] = {}  # a literal for each tensor that was computed before
 
     def run(self) -> Tracer:
@@ -103,8 +103,8 @@ class Tracer:
         try:
             with Setting(**{**call.surroundings, **tracing, "training": None}):
                 self.result = mapped(self._own, call.function(*call.args, **call.kwargs))
-            if self._refusal:  # the model has caught it, and gone a way that eager code would not
-                raise self._refusal
+            if self.error:  # the model has caught it, and gone a way that eager code would not
+                raise self.error
         except BaseException:
             self.undo()
             raise
@@ -168,21 +168,9 @@ class Tracer:
         """Python is about to use a tensor's numbers."""
         if isinstance(tensor, Variable) and tensor.serial < self.start:
             if is_parameter(tensor):
-                self._refuse(value_error(tensor, user_site().line))
+                self.error = value_error(tensor, user_site().line)
+                raise self.error
             self.values_read.setdefault(tensor, user_site().line)
-
-    def refuse_read(self, tensor: Tensor) -> NoReturn:
-        self._refuse(
-            GraphError(
-                f"{tensor.describe()} has no value while the model is traced, so Python cannot use "
-                "its numbers. Compute with ops, branch with al.cond, or return it and read it "
-                f"from step_with_outputs.{quote(user_site().line)}"
-            )
-        )
-
-    def _refuse(self, error: GraphError) -> NoReturn:
-        self._refusal = error
-        raise error
 
     def set_value(self, variable: Variable, data: Any) -> None:
         new = as_tensor(data)

@@ -215,7 +215,7 @@ def test_the_gradients_of_many_slices_add_up(mode):
 def sliced_sums(x, seed):
     """A random linear function, for arrays or tensors, whose slices and sums are used again."""
     random, pool = np.random.default_rng(seed), [x]
-    keys = [0, -1, slice(None, None, -1), [0, 0, 2], (slice(None), slice(1, 2)), (1, 2)]
+    keys = [0, -1, slice(None, None, -1), [0, 0, 2], (slice(None), 1), (1, 2)]
 
     def pick(options):
         return options[random.integers(len(options))]

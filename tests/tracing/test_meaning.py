@@ -448,7 +448,9 @@ def test_a_module_that_is_given_a_new_class_is_followed():
 
 
 @either_way
-@pytest.mark.parametrize("read", [lambda self, x: x.max(), lambda self, x: self.w])
+@pytest.mark.parametrize(
+    "read", [lambda _, x: x.max(), lambda _, x: bool(x.max() > 0), lambda self, _: self.w]
+)
 def test_catching_the_error_for_a_missing_value_does_not_hide_it(make, read):
     def forward(self, x):
         try:
@@ -456,7 +458,7 @@ def test_catching_the_error_for_a_missing_value_does_not_hide_it(make, read):
         except ValueError:
             return x
 
-    with pytest.raises(al.GraphError, match=r"(?s)al\.cond.*float\(read"):
+    with pytest.raises(al.GraphError, match=r"(?s)al\.cond.*Your line"):
         make(module(forward, w=al.parameter(2.0))).predict(ONES)
 
 
