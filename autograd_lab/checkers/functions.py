@@ -169,7 +169,8 @@ def _is_a_cut(node: Tensor) -> bool:
 def _require_checkable(f: Callable[..., Any], arrays: list[Any], output: Tensor) -> None:
     if output.dtype.kind != "f":
         raise GraphError(f"the result holds {output.dtype}, so it has no gradient to check")
-    if output.size and not np.isfinite(output.value).any():
+    # Some infinities may be meant, as in a mask. A NaN is outside the domain, and has no slope.
+    if np.isnan(output.value).any() or (output.size and np.isinf(output.value).all()):
         raise GraphError("the result is not finite at these inputs. Check at another point.")
     if not np.array_equal(run(f, arrays)[0].value, output.value, equal_nan=True):
         raise GraphError(

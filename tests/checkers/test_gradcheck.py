@@ -328,6 +328,7 @@ def test_one_wrong_element_among_many_is_found_in_few_calls():
         ((lambda x: al.parameter(1.0) * 2, X), "does not use its inputs"),
         ((lambda x: x * random.normal(), X), "another result on each call"),
         ((al.log, -1.0), "not finite"),
+        ((al.custom_op(np.sqrt, lambda g, y, x: g / (2 * y)), [-1.0, 4.0]), "not finite at these"),
         ((al.sqrt, 0.0), "domain"),
         ((al.argmax, X), "no gradient"),
     ],
