@@ -78,7 +78,8 @@ LINES = [
     "h = h * GAIN + self.offset",
     "h = h * self.table + self.fixed",
     "for block in self.blocks:\n    h = block(h)",
-    "h = al.cond(h.sum() > 0, lambda: self.drop(h) * self.w, lambda: al.sin(h))",
+    # Not "> 0", which rounding would decide for rows that have just been centred.
+    "h = al.cond(h.sum() > 0.01, lambda: self.drop(h) * self.w, lambda: al.sin(h))",
     "h = h + 0.1 * sum((p**2).sum() for p in self.first.parameters())",
 ]
 CHANGES = [
