@@ -268,7 +268,7 @@ class Program(Drawable):
             and watch.holds()
             and (runner.bound_at == changes.latest or runner.has_same_cohorts())
         ):
-            arrays = [given[i].astype(t, copy=False) for i, t in picks] if picks else given
+            arrays = given if picks is None else [given[i].astype(t, copy=False) for i, t in picks]
         else:
             runner, plan, fed, arrays = self._prepare(kind, args, kwargs, signature)
         if runner.bound_at != changes.latest:
