@@ -110,7 +110,7 @@ def test_the_explorer_moves_its_tangent_and_picks_an_output(notebook):
     notebook.run(1)
     type_into(notebook.output(1).locator(".widget-hslider"), "-3")
     expect(notebook.output(1)).to_contain_text("the value is 9 and the slope is -6")
-    expect(notebook.output(1).locator("math").first).to_be_visible()
+    expect(notebook.output(1).locator("math:visible")).not_to_have_count(0)
     notebook.run(2)
     press(notebook.output(2), "0,0,1,0")
     expect(notebook.output(2)).to_contain_text("y[0,0,1,0] reaches 1 of 16")
