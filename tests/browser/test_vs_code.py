@@ -55,6 +55,22 @@ def code_server(tmp_path_factory):
         server.wait(PATIENCE)
 
 
+def open_as_notebook(page, name):
+    """Until VS Code has loaded its notebook extension, it opens the file as JSON. So try again."""
+    deadline = time.monotonic() + 2 * PATIENCE
+    page.set_default_timeout(PATIENCE * 1000)
+    while time.monotonic() < deadline:
+        page.get_by_role("treeitem", name=name).first.click()
+        editor = page.locator(
+            ".editor-instance > .notebook-editor, .editor-instance .monaco-editor"
+        )
+        if "notebook-editor" in editor.first.get_attribute("class"):
+            return
+        page.get_by_role("tab", name=name).click(button="middle")
+        page.wait_for_timeout(2000)
+    raise AssertionError(f"{name} opens only as text")
+
+
 def html_of(cell):
     return "".join(
         output.get("data", {}).get("text/html", "") for output in cell.get("outputs", [])
@@ -82,7 +98,7 @@ def test_stored_outputs_can_be_read(session_lab, code_server, tmp_path, cells):
     with session_lab.browser.new_page(viewport={"width": 1280, "height": 16_000}) as page:
         page.route(lambda url: not url.startswith(code_server), lambda route: route.abort())
         page.goto(f"{code_server}?folder={tmp_path}")
-        page.get_by_role("treeitem", name="lesson.ipynb").click(timeout=PATIENCE * 1000)
+        open_as_notebook(page, "lesson.ipynb")
         outputs = page.frame_locator("iframe.webview").frame_locator("iframe").locator(".output")
         expect(outputs.locator("img[src^='data:']")).to_have_count(stored.tags.count("img"))
         expect(outputs.locator("math")).to_have_count(stored.text.count(r"\displaystyle"))
