@@ -8,25 +8,24 @@ import importlib
 from typing import Any
 
 from autograd_lab import core, datasets, nn, ops, optim
-from autograd_lab.compiler.program import Program
-from autograd_lab.compiler.schedule import Schedule
-from autograd_lab.compiler.trace import Trace, trace
-from autograd_lab.compiler.traced import compile
 from autograd_lab.core.context import no_grad
 from autograd_lab.core.differentiate import gradients
-from autograd_lab.core.jacobians import hessian, jacobian
 from autograd_lab.core.leaves import input, parameter, target, tensor
 from autograd_lab.core.op import Op
 from autograd_lab.core.randomness import seed
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.core.transforms import grad, jvp, value_and_grad, vjp
+from autograd_lab.debug.schedule import Schedule
+from autograd_lab.debug.trace import Trace, trace
 from autograd_lab.errors import GraphError, NumericalError, ShapeError
 from autograd_lab.graph.graph import Graph
 from autograd_lab.ops import *  # noqa: F403 - `ops.__all__` is the one list of public ops
 from autograd_lab.ops import random  # noqa: F401 - not in `__all__`, where it would hide Python's
 from autograd_lab.ops.custom import custom_op
-
-__version__ = "0.1.0"
+from autograd_lab.runtime.program import Program
+from autograd_lab.runtime.traced import compile
+from autograd_lab.transforms.derivatives import grad, jvp, value_and_grad, vjp
+from autograd_lab.transforms.jacobians import hessian, jacobian
+from autograd_lab.version import __version__ as __version__
 
 # fmt: off
 __all__ = [

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from autograd_lab import __version__
 from autograd_lab.course import files
 from autograd_lab.course.copies import Copies
 from autograd_lab.course.files import CourseError
+from autograd_lab.version import __version__
 
 # In the home folder, so that a student finds yesterday's work from wherever they start.
 DEFAULT_FOLDER = "~/autograd-lab-notebooks"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from autograd_lab.compiler.diagnosis import Finding
+    from autograd_lab.debug.diagnosis import Finding
 
 
 class ShapeError(ValueError):

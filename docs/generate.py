@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import autograd_lab as al
-from autograd_lab.core.op import OPS
+from autograd_lab.core.registry import OPS
 from autograd_lab.display.formula import op_formulas
 from autograd_lab.graph.view import View
 

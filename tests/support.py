@@ -3,7 +3,7 @@
 import numpy as np
 
 import autograd_lab as al
-from autograd_lab.core.op import OPS
+from autograd_lab.core.registry import OPS
 
 MODES = ["eager", "plain", "optimized"]
 SAMPLES = {

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-import autograd_lab as al
 from autograd_lab.checkers.running import is_float, run, undisturbed, widened
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.backprop import Term
 from autograd_lab.core.chain_rule import chain_rule
 from autograd_lab.core.differentiate import gradients_of, sweep
+from autograd_lab.core.leaves import tensor
 from autograd_lab.core.op import Composite, Op
 from autograd_lab.core.tensor import Tensor
+from autograd_lab.errors import ShapeError
 from autograd_lab.ops.custom import CustomOp
 
 
@@ -61,18 +62,18 @@ class Call:
             run(self.op, self.inputs)  # its forward may leave something behind for its backward
         if isinstance(self.op, CustomOp):
             return self.op.run_backward(upstream, output, *inputs)[position]
-        node = al.tensor(output)
-        node.op, node.inputs = self.op, tuple(al.tensor(array) for array in inputs)
+        node = tensor(output)
+        node.op, node.inputs = self.op, tuple(tensor(array) for array in inputs)
         if is_users(self.op):
-            with suppress(al.ShapeError):  # the engine's own reading, if it accepts the shape
+            with suppress(ShapeError):  # the engine's own reading, if it accepts the shape
                 return self._through_engine(node, position, upstream)
-            terms: Any = self.op.backward(al.tensor(upstream), node, *node.inputs)
+            terms: Any = self.op.backward(tensor(upstream), node, *node.inputs)
             term = terms[position] if isinstance(terms, (tuple, list)) else terms
             return term() if callable(term) else term
         return self._through_engine(node, position, upstream)
 
     def _through_engine(self, node: Tensor, position: int, upstream: Array) -> Tensor | None:
-        return dict(chain_rule(node, al.tensor(upstream), {node.inputs[position]})).get(position)
+        return dict(chain_rule(node, tensor(upstream), {node.inputs[position]})).get(position)
 
     def attempt(self, position: int, **forged: Any) -> Array | None:
         """The same, or None where the rule cannot work on the forged arguments."""

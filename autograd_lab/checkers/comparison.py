@@ -19,8 +19,8 @@ from autograd_lab.checkers.running import (
     undisturbed,
 )
 from autograd_lab.core.arrays import Array
-from autograd_lab.core.backprop import topological_order
 from autograd_lab.core.differentiate import sweep
+from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from autograd_lab.checkers.running import replaced, run
 from autograd_lab.core.arrays import Array
-from autograd_lab.core.backprop import topological_order
+from autograd_lab.core.ordering import topological_order
 
 TOLERANCE = 1e-4  # relative
 SMALL = 128  # an input of up to this many elements is checked element by element

@@ -28,9 +28,9 @@ from autograd_lab.checkers.running import (
     widened,
 )
 from autograd_lab.core.arrays import as_array
-from autograd_lab.core.backprop import topological_order
 from autograd_lab.core.differentiate import gradients_of, passes_gradient, sweep
 from autograd_lab.core.op import Op
+from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError
 from autograd_lab.ops.custom import CustomOp

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import gc
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -19,8 +18,8 @@ from autograd_lab.checkers.report import Report
 from autograd_lab.checkers.running import widened
 from autograd_lab.checkers.statistics import with_constant_statistics
 from autograd_lab.core.arrays import Array, as_array
-from autograd_lab.core.backprop import topological_order
 from autograd_lab.core.op import Composite
+from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError
 
@@ -93,7 +92,7 @@ def _judge(tensor: Tensor, claimed: Array, true: Array, epsilon: float) -> Repor
     if not true.size:
         return Report(False, ((Mistake.SHAPE, ""),), input=name)
 
-    live = _live_tensors()
+    live = _live_tensors(tensor)
     uses = _uses(tensor, true, live)
     sizes = [n for use in uses for n in (*use.call.output.shape, use.call.output.size)]
     sizes += [len(a) for use in uses for a in use.call.inputs if np.ndim(a)]
@@ -151,9 +150,10 @@ def _transposes(use: Use) -> bool:
     return use.call.op.name == "transpose" and x.ndim > 1 and np.array_equal(use.call.output, x.mT)
 
 
-def _live_tensors() -> list[Tensor]:
-    # A tensor does not point to its users, or no graph would ever be freed. The collector knows.
-    return [x for x in gc.get_objects() if issubclass(type(x), Tensor) and x._grad is not None]
+def _live_tensors(tensor: Tensor) -> list[Tensor]:
+    """What still exists of the nodes that the backward passes behind its `.grad` went through."""
+    nodes = dict.fromkeys(reference() for sweep in tensor._sweeps for reference in sweep)
+    return [x for x in nodes if x is not None and x._grad is not None]
 
 
 def _uses(tensor: Tensor, true: Array, live: list[Tensor]) -> list[Use]:

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-import autograd_lab as al
+from autograd_lab import ops
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.context import Setting
+from autograd_lab.core.leaves import tensor
 from autograd_lab.core.randomness import rewinding
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError
@@ -30,7 +31,7 @@ def undisturbed() -> Iterator[None]:
 def run(f: Callable[..., Any], arrays: Sequence[Any]) -> tuple[Tensor, list[Any]]:
     """f of fresh copies of the arrays, as one tensor, and those copies."""
     leaves = [
-        al.tensor(array, requires_grad=is_float(array)) if isinstance(array, np.ndarray) else array
+        tensor(array, requires_grad=is_float(array)) if isinstance(array, np.ndarray) else array
         for array in arrays
     ]
     with undisturbed():
@@ -41,7 +42,7 @@ def as_one(result: Any) -> Tensor:
     if isinstance(result, dict):
         result = list(result.values())
     if isinstance(result, (tuple, list)) and result:
-        return al.concatenate([as_one(part).flatten() for part in result])
+        return ops.concatenate([as_one(part).flatten() for part in result])
     if not isinstance(result, Tensor):
         raise GraphError(
             f"the function must return tensors, not {type(result).__name__}. To check a pair "

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from autograd_lab.core.arrays import Array
-from autograd_lab.core.backprop import backpropagate, topological_order
+from autograd_lab.core.backprop import backpropagate
 from autograd_lab.core.context import Setting
+from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ops.reductions import Reduction
@@ -33,8 +34,7 @@ def with_constant_statistics(tensor: Tensor, live: Sequence[Tensor]) -> Iterator
     singles = [{node} for node in statistics[:MOST_STATISTICS]] if statistics[1:] else []
     for constants in [set(statistics), *singles] if statistics else []:
         with Setting(recording=False, branches=()):
-            found = backpropagate(
-                loss, as_tensor(loss.grad), [n for n in order if n not in constants]
-            )
+            varying = [node for node in order if node not in constants]
+            found = backpropagate({loss: as_tensor(loss.grad)}, varying)
         if tensor in found:
             yield found[tensor].value

@@ -9,11 +9,11 @@ import numpy as np
 
 from autograd_lab.compiler.fast_ops import Dot, Pack, ReluBackward
 from autograd_lab.compiler.naming import Namer
+from autograd_lab.core.guards import outermost_first
 from autograd_lab.core.tensor import Guard, Tensor
-from autograd_lab.ops.control import outermost_first
 
 if TYPE_CHECKING:
-    from autograd_lab.compiler.schedule import Schedule
+    from autograd_lab.debug.schedule import Schedule
 
 FILE_NAME = "<schedule>"
 NAMED_OUT = (np.maximum, np.minimum)  # other ufuncs also take `out` by position, which is faster
@@ -62,7 +62,7 @@ class Writer:
             self.kernel_names[key] = self.fresh(op.name)
             self.kernels[self.kernel_names[key]] = kernel
         arguments = [self.names[x] for x in node.inputs]
-        if op.tolerates_dead:
+        if op.routes and not op.is_view:
             conditions = [self.condition(x.guard - node.guard) for x in node.inputs]
             arguments = [f"{x} if {c} else None" if c else x for x, c in zip(arguments, conditions)]
         if isinstance(op, ReluBackward):

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from autograd_lab.core.backprop import Term, topological_order
+from autograd_lab.core.backprop import Term
 from autograd_lab.core.context import context
+from autograd_lab.core.guards import route
 from autograd_lab.core.leaves import Placeholder, Variable
+from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.ops.control import route
 
 EXAMPLES_KEPT = 12  # of the changes that a pass made
 

@@ -17,17 +17,18 @@ from autograd_lab.compiler.computation import (
 )
 from autograd_lab.compiler.memory import check_size, nbytes
 from autograd_lab.compiler.updating import add_updates
-from autograd_lab.core.backprop import Term, topological_order
+from autograd_lab.core.backprop import Term
 from autograd_lab.core.chain_rule import on_behalf_of
 from autograd_lab.core.context import Setting, Site
 from autograd_lab.core.differentiate import nothing_to_differentiate, passes_gradient, sweep
 from autograd_lab.core.dims import substitute
+from autograd_lab.core.guards import Alive
 from autograd_lab.core.leaves import Placeholder, Variable
+from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.graph.records import Node
 from autograd_lab.graph.replay import apply_node
 from autograd_lab.graph.tables import LOSS
-from autograd_lab.ops.control import Alive
 from autograd_lab.ops.creation import zeros_like
 from autograd_lab.optim.compiling import can_be_compiled
 

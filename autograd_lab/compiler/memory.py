@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from autograd_lab.compiler.computation import Computation, Stored
 from autograd_lab.compiler.fast_ops import Pack
+from autograd_lab.core.primitives import Identity
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError
-from autograd_lab.ops.shapes import Identity, Reshape
+from autograd_lab.ops.shapes import Reshape
 
 MAX_BYTES = 2 * 1024**3  # of one schedule. Binder has no more than this.
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from autograd_lab.compiler.computation import Change, Coefficients, Computation, Stored
 from autograd_lab.compiler.fast_ops import Pack
-from autograd_lab.core.backprop import topological_order
 from autograd_lab.core.context import Setting, Site
 from autograd_lab.core.leaves import Placeholder
 from autograd_lab.core.op import Op
+from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ops.linear_algebra import MatMul
 from autograd_lab.ops.shapes import Transpose

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -16,9 +17,15 @@ DType = np.dtype[Any]
 
 BOOL, INT64, FLOAT64 = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
 
-# Once it has freed a block this large, glibc keeps freed memory for reuse. Until then it hands each
-# eager step's arrays back to the system, and getting them again takes longer than computing them.
-np.empty(30 * 1024**2, np.uint8)
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """Once it has freed a block this large, glibc keeps freed memory for reuse.
+
+    Until then it hands each eager step's arrays back to the system, and getting them again takes
+    longer than computing them. The block is never written to, so it takes up no real memory.
+    """
+    np.empty(30 * 1024**2, np.uint8)
 
 
 def as_dtype(dtype: Any) -> DType:

@@ -1,9 +1,7 @@
-"""Backpropagation, whole: order the nodes, sweep them in reverse, and add where paths meet."""
+"""Backpropagation, whole: sweep the nodes in reverse order, and add where paths meet."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from operator import attrgetter
 from typing import NamedTuple
 
 from autograd_lab.core.chain_rule import chain_rule, on_behalf_of
@@ -20,30 +18,16 @@ class Term(NamedTuple):
     total: Tensor  # the input's gradient so far
 
 
-def topological_order(
-    roots: Iterable[Tensor], include: Callable[[Tensor], bool] = lambda node: True
-) -> list[Tensor]:
-    """All that leads to `roots`, with every node after its inputs."""
-    found, unvisited = set(), list(roots)
-    while unvisited:
-        node = unvisited.pop()
-        if node not in found and include(node):
-            found.add(node)
-            unvisited.extend(node.inputs)
-    # A node is always made after its inputs, so the order of creation will do.
-    return sorted(found, key=attrgetter("serial"))
-
-
 def backpropagate(
-    output: Tensor, seed: Tensor, order: list[Tensor], log: list[Term] | None = None
+    seeds: dict[Tensor, Tensor], order: list[Tensor], log: list[Term] | None = None
 ) -> dict[Tensor, Tensor]:
-    """The gradient of `output` for each node in `order`, given `seed` as its own."""
-    gradients = {output: seed}
+    """The gradient of each node in a topological `order`, given the `seeds` of the outputs."""
+    gradients = dict(seeds)
     wanted = set(order)
     for node in reversed(order):
         # Every user of this node comes later in the order, so its gradient is complete by now.
         if node.inputs and node in gradients:
-            with on_behalf_of(node):
+            with on_behalf_of(node):  # so that a drawing can put these steps beside the node
                 for position, term in chain_rule(node, gradients[node], wanted):
                     operand = node.inputs[position]
                     total = gradients[operand] + term if operand in gradients else term

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence, Set
 from typing import Any
 
-import autograd_lab as al
 from autograd_lab.core.context import Site, context
 from autograd_lab.core.dims import broadcast, same_shape
+from autograd_lab.core.guards import move_to_branch
+from autograd_lab.core.primitives import Identity
 from autograd_lab.core.promotion import cast
+from autograd_lab.core.registry import OPS
+from autograd_lab.core.several import Cotangents, MultiOp
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, ShapeError
 
@@ -21,7 +24,8 @@ class on_behalf_of:
     def __init__(self, node: Tensor) -> None:
         self.site = UNRECORDED
         if context.recording:
-            self.site = node.site._replace(phase="backward", origin=node)
+            code, offset, modules, _, _, id, call = node.site
+            self.site = Site(code, offset, modules, "backward", node, id, call)
 
     def __enter__(self) -> None:
         self.outer, context.site = context.site, self.site
@@ -35,7 +39,14 @@ def chain_rule(node: Tensor, grad: Tensor, wanted: Set[Tensor]) -> list[tuple[in
     op, inputs = node.op, node.inputs
     if op is None or not op.passes_gradient or wanted.isdisjoint(inputs):
         return []
-    terms: Any = op.backward(grad, node, *inputs_as_seen(node))
+    terms: Any
+    if isinstance(op, MultiOp):
+        assert isinstance(grad, Cotangents)
+        positions = {i for i, x in enumerate(inputs) if x in wanted and x.dtype.kind == "f"}
+        found = op.backward_all(grad.parts, node, inputs_as_seen(node), positions)
+        terms = [found.get(position) for position in range(len(inputs))]
+    else:
+        terms = op.backward(grad, node, *inputs_as_seen(node))
     if terms is None:
         raise GraphError(
             f"the backward of {op.name} returned None. Is a `return` missing? For a gradient that "
@@ -64,7 +75,7 @@ def inputs_as_seen(node: Tensor) -> Sequence[Tensor]:
         leaf = inputs[position]
         if leaf.array is not array and array is not None:
             inputs[position] = then = Tensor(array.shape, array.dtype, array)
-            then.op, then.inputs, then.seen = al.ops.shapes.Identity(), (leaf,), (array,)
+            then.op, then.inputs, then.seen = Identity(), (leaf,), (array,)
             then._requires_grad = leaf._requires_grad
     return inputs
 
@@ -84,11 +95,11 @@ def _fitted(term: Tensor, operand: Tensor, node: Tensor, position: int) -> Tenso
                 f"{operand.describe()}. A gradient has the shape of its input."
             )
         # Broadcasting used each element many times, so their gradients add up.
-        term = al.ops.reductions.SumTo(operand.shape)(term)
+        term = OPS["sum_to"](operand.shape)(term)  # type: ignore[call-arg]
     if term.dtype is not operand.dtype:
         term = cast(term, operand.dtype)
     if (term.guard or operand.guard) and term.guard != operand.guard and context.recording:
-        term = al.ops.control.move_to_branch(term, operand)
+        term = move_to_branch(term, operand)
     return term
 
 

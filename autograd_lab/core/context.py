@@ -84,6 +84,7 @@ class Context(threading.local):
         self.owner: Any = None  # the module whose method is running
         self.call: Any = None  # the outermost call of a module's method, or of a traced function
         self.tracer: Tracer | None = None  # set while a model runs on placeholders
+        self.effects: list[Tensor] | None = None  # collects the draws and assignments of a trace
         self.branches: tuple[Any, ...] = ()  # the enclosing branches of `cond`, outermost first
         self.transforming = False  # True inside a function given to `grad` and its relatives
 

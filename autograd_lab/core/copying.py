@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
-from autograd_lab.core.backprop import topological_order
 from autograd_lab.core.leaves import Variable
+from autograd_lab.core.ordering import topological_order
+from autograd_lab.core.registry import registered
 from autograd_lab.core.tensor import Tensor, serials
 
-LEFT_BEHIND = ("serial", "home")  # a home belongs to a running program
+LEFT_BEHIND = ("serial", "home", "_sweeps")  # they belong to this process
 LINKS = ("inputs", "call", "guard")
 
 
-def reduce(tensor: Tensor) -> tuple[Any, ...]:
+@registered
+def pickled(tensor: Tensor) -> tuple[Any, ...]:
     if tensor.op is None:
-        return _rebuild, (type(tensor), _state(tensor))
+        return _rebuild, (type(tensor), _state(tensor) | {"guard": tensor.guard})
     # Leaves are pickled as objects, so that they stay shared with the model they belong to.
     order = topological_order([tensor])
     row_of = {node: row for row, node in enumerate(order)}

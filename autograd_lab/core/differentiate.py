@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
+import math
+import weakref
 from collections.abc import Collection, Sequence
 from typing import Any, overload
 
 import numpy as np
 
-import autograd_lab as al
-from autograd_lab.core.backprop import Term, backpropagate, topological_order
+from autograd_lab.core.backprop import Term, backpropagate
 from autograd_lab.core.chain_rule import on_behalf_of
 from autograd_lab.core.context import Setting, context, quote
 from autograd_lab.core.dims import same_shape
+from autograd_lab.core.guards import route
 from autograd_lab.core.interrupts import in_full
+from autograd_lab.core.ordering import topological_order
+from autograd_lab.core.primitives import Identity, OnesLike, ZerosLike
 from autograd_lab.core.promotion import as_tensor, cast
+from autograd_lab.core.registry import registered
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, ShapeError
 
+SWEEPS_KEPT = 8
 
+
+@registered
 def backward(output: Tensor, grad: Any) -> None:
     output.value  # noqa: B018 - raises, with the reason, if there is none
     if not output.requires_grad:
@@ -27,7 +35,7 @@ def backward(output: Tensor, grad: Any) -> None:
     if output._grad is None:
         _refuse_spent_history(live)
     with Setting(recording=False, branches=(), site=context.site):
-        found = backpropagate(output, seed_for(output, grad), live)
+        found = backpropagate({output: seed_for(output, grad)}, live)
     new = []
     for node in live:
         # What only an untaken branch uses had no effect, so its gradient is zero.
@@ -35,9 +43,12 @@ def backward(output: Tensor, grad: Any) -> None:
         adds_up = node.op is None and node._grad is not None
         new.append((np.asarray(node._grad + gradient, order="C") if adds_up else gradient, adds_up))
 
+    swept = (list(map(weakref.ref, live)),)  # by which `check_gradient` finds a tensor's users
+
     def store() -> None:
         for node, (gradient, is_own) in zip(live, new):
             node._grad, node._grad_is_shared = gradient, not is_own
+            node._sweeps = (*node._sweeps[-SWEEPS_KEPT:], *swept) if is_own else swept
 
     in_full(store)
 
@@ -88,7 +99,7 @@ def gradients_of(y: Tensor, xs: list[Tensor], grad: Any, unused_is_zero: bool) -
         if x not in found:
             _check_zero_is_meant(y, x, unused_is_zero)
         with on_behalf_of(x):
-            results.append(found[x] if x in found else al.zeros_like(x))
+            results.append(found[x] if x in found else ZerosLike()(x))
     return results
 
 
@@ -96,17 +107,25 @@ def sweep(
     y: Tensor, xs: Collection[Tensor], grad: Any = None, log: list[Term] | None = None
 ) -> dict[Tensor, Tensor]:
     """Backpropagate along the paths from `xs` to `y`, and nowhere else."""
-    oldest = min((x.serial for x in xs), default=y.serial)
+    with Setting(site=context.site):  # puts it back after any interrupt
+        return sweep_all({y: seed_for(y, grad)}, xs, log)
+
+
+def sweep_all(
+    seeds: dict[Tensor, Tensor], xs: Collection[Tensor], log: list[Term] | None = None
+) -> dict[Tensor, Tensor]:
+    """The same from several outputs, each with the gradient that arrives at it."""
+    oldest = min((x.serial for x in xs), default=math.inf)
     on_path = set(xs)
     order = []
-    for node in topological_order([y], lambda node: node.serial >= oldest):
+    for node in topological_order(seeds, lambda node: node.serial >= oldest):
         if node.dead and not context.recording:  # snapshots lie on no branch, so none can merge
             continue
         if node in on_path or (passes_gradient(node) and not on_path.isdisjoint(node.inputs)):
             on_path.add(node)
             order.append(node)
-    with Setting(site=context.site):  # puts it back after any interrupt
-        return backpropagate(y, seed_for(y, grad), order, log)
+    with Setting(site=context.site):
+        return backpropagate(seeds, order, log)
 
 
 def passes_gradient(node: Tensor) -> bool:
@@ -121,12 +140,12 @@ def seed_for(output: Tensor, grad: Any) -> Tensor:
         )
     with on_behalf_of(output):
         if grad is None:
-            return al.ones_like(output)
+            return OnesLike()(output)
         seed = cast(as_tensor(grad), output.dtype)
         if not same_shape(seed.shape, output.shape):
             raise ShapeError(f"`grad` has shape {seed.shape}, but belongs to {output.describe()}")
-        seed = al.ops.shapes.Identity()(seed)
-        return al.ops.control.route(seed, output.guard) if context.recording else seed
+        seed = Identity()(seed)
+        return route(seed, output.guard) if context.recording else seed
 
 
 def _check_zero_is_meant(y: Tensor, x: Tensor, unused_is_zero: bool) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections import Counter
@@ -14,6 +15,7 @@ from autograd_lab.core.context import asked_by_user, quote, user_site
 from autograd_lab.errors import GraphError, ShapeError, UnknownSizeError
 
 Shape = tuple[Any, ...]  # each entry is an int or a Dim
+PLAIN = {int, bool, float, str, type(None), type(...)}
 NUMBERS = (int, float, np.integer, np.floating)
 
 
@@ -190,7 +192,7 @@ def is_known(thing: Any) -> bool:
     if isinstance(thing, slice):
         return is_known((thing.start, thing.stop, thing.step))
     if type(thing) is tuple:
-        return {*map(type, thing)} <= {int} or all(map(is_known, thing))
+        return PLAIN.issuperset(map(type, thing)) or all(map(is_known, thing))
     return not isinstance(thing, Dim)
 
 
@@ -211,6 +213,7 @@ def size_of(shape: Iterable[Any]) -> Any:
     return math.prod(shape)
 
 
+@functools.lru_cache(1024)
 def broadcast(*shapes: Shape) -> Shape:
     """NumPy's broadcasting rule: align at the right, and stretch sizes of 1."""
     if len(distinct := {shape for shape in shapes if shape}) < 2:

@@ -7,11 +7,18 @@ from typing import Any, Protocol
 
 import numpy as np
 
-import autograd_lab as al
-from autograd_lab.core.arrays import Array, DType, as_array, as_dtype, cast_exactly
+from autograd_lab.core.arrays import (
+    Array,
+    DType,
+    as_array,
+    as_dtype,
+    cast_exactly,
+    keep_freed_memory,
+)
 from autograd_lab.core.context import context
 from autograd_lab.core.dims import Shape, as_shape
 from autograd_lab.core.interrupts import in_full
+from autograd_lab.core.registry import FUNCTIONS, registered
 from autograd_lab.core.tensor import Tensor, serials
 from autograd_lab.errors import GraphError, ShapeError
 
@@ -65,7 +72,7 @@ def _in_place(op: str) -> Callable[[Variable, Any], Tensor]:
                 f"changing {self.describe()} in place cannot be differentiated. To update it, "
                 "work inside `with al.no_grad():`. For a new tensor, write `h = w + ...`."
             )
-        result: Tensor = getattr(al, op)(self, other)
+        result: Tensor = FUNCTIONS[op](self, other)
         fits = result.shape == self.shape and result.dtype.kind == self.dtype.kind
         if not trainable and (context.recording or not fits):
             return result
@@ -140,6 +147,11 @@ class Variable(Tensor):
     __ipow__ = _in_place("power")
 
 
+@registered
+def snapshot(x: Tensor) -> Variable:
+    return Variable(x.shape, x.dtype, x.array)
+
+
 def replace_all(pairs: Iterable[tuple[Variable, Array]]) -> None:
     """Give each variable its array. An interrupt cannot leave only some of them changed."""
     ready = list(pairs)
@@ -159,6 +171,7 @@ def tensor(
     >>> al.tensor([1, 2], requires_grad=True, name="x")
     tensor([1., 2.], name='x')
     """
+    keep_freed_memory()
     source = as_array(data)
     if dtype is None:
         dtype = np.float64 if requires_grad and source.dtype.kind != "f" else source.dtype

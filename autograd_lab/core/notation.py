@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
-import autograd_lab as al
 from autograd_lab.core import numpy_functions
+from autograd_lab.core.registry import FUNCTIONS
 from autograd_lab.errors import ShapeError
 
 if TYPE_CHECKING:
@@ -16,30 +15,25 @@ if TYPE_CHECKING:
 
 def _method(op: str) -> Callable[..., Tensor]:
     def method(*operands: Any, **attributes: Any) -> Any:
-        return getattr(al, op)(*operands, **attributes)
+        return FUNCTIONS[op](*operands, **attributes)
 
     method.__doc__ = f"See `al.{op}`."
     return method
 
 
 def _operator(op: str) -> Callable[[Any, Any], Tensor]:
-    @functools.cache  # looked up late, since the ops are built on tensors
-    def applier() -> Any:
-        return functools.partial(al.core.apply.apply, al.core.op.OPS[op]())
-
-    return lambda left, right: applier()((left, right))
+    return lambda left, right: FUNCTIONS[op](left, right)
 
 
 def _reflected(op: str) -> Callable[[Any, Any], Tensor]:
-    method = _operator(op)
-    return lambda right, left: method(left, right)
+    return lambda right, left: FUNCTIONS[op](left, right)
 
 
 def _equality(op: str) -> Any:
     def method(left: Any, right: Any) -> Any:
         if right is None or isinstance(right, str):
             return NotImplemented
-        return getattr(al, op)(left, right)
+        return FUNCTIONS[op](left, right)
 
     return method
 
@@ -49,6 +43,9 @@ def _pytorch_spelling(theirs: str, ours: str) -> property:
         raise AttributeError(f".{theirs} is PyTorch's spelling. Here, use {ours}.")
 
     return property(refuse, refuse)
+
+
+_reshape, _transpose, _index = _method("reshape"), _method("transpose"), _method("index")
 
 
 class Notation:
@@ -74,10 +71,10 @@ class Notation:
     relu, sigmoid, tanh = _method("relu"), _method("sigmoid"), _method("tanh")
 
     def reshape(self, *shape: Any) -> Tensor:
-        return al.reshape(self, shape[0] if len(shape) == 1 else shape)
+        return _reshape(self, shape[0] if len(shape) == 1 else shape)
 
     def transpose(self, *axes: Any) -> Tensor:
-        result = al.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+        result = _transpose(self, axes[0] if len(axes) == 1 else axes or None)
         if len(axes) == 2 and axes[0] % 2 == 0:
             raise ShapeError(
                 f"transpose{axes} lists the new order of the axes, as in NumPy, so it would change "
@@ -86,19 +83,19 @@ class Notation:
         return result
 
     def flatten(self) -> Tensor:
-        return al.reshape(self, -1)
+        return _reshape(self, -1)
 
     ravel = flatten
 
     @property
     def T(self) -> Tensor:
-        return al.transpose(self)
+        return _transpose(self)
 
     def __pos__(self) -> Any:
         return self
 
     def __getitem__(self, key: Any) -> Tensor:
-        return al.ops.indexing.index(self, key)
+        return _index(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         raise TypeError(

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-import autograd_lab as al
 from autograd_lab.core.context import tracing_error
+from autograd_lab.core.registry import FUNCTIONS
 from autograd_lab.errors import GraphError
 
 OUR_NAMES = {"absolute": "abs", "amax": "max", "amin": "min"}
@@ -35,8 +35,7 @@ def run_function(_: Any, function: Any, types: Any, args: Any, kwargs: dict[str,
 
 
 def _our_op(name: str) -> Any:
-    name = OUR_NAMES.get(name, name)
-    return getattr(al, name) if name in al.ops.__all__ else None
+    return FUNCTIONS.get(OUR_NAMES.get(name, name))
 
 
 def _accepts(op: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> bool:
@@ -51,7 +50,7 @@ def _on_values(function: Callable[..., Any], name: str, args: Any, kwargs: dict[
     def unwrap(thing: Any) -> Any:
         if type(thing) in (list, tuple):
             return type(thing)(map(unwrap, thing))
-        if not isinstance(thing, al.Tensor):
+        if not hasattr(thing, "serial"):
             return thing
         if thing.requires_grad:
             raise GraphError(

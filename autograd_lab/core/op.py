@@ -6,13 +6,14 @@ import copy
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-import autograd_lab as al
+from autograd_lab.core.apply import apply, expand_node
 from autograd_lab.core.arrays import Array, DType, read_only
 from autograd_lab.core.dims import Shape, broadcast, is_known, substitute
+from autograd_lab.core.registry import OPS, Function, registered
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.showable import Showable, show
 from autograd_lab.core.tensor import Guard, Tensor
@@ -20,8 +21,6 @@ from autograd_lab.errors import GraphError
 
 # One entry per input: its gradient, None for none, or a function that builds it on demand.
 Gradients = Tensor | Sequence[Tensor | Callable[[], Tensor | None] | None]
-
-OPS: dict[str, type[Op]] = {}  # the built-in ops, by name
 
 
 class Op(Showable):
@@ -41,11 +40,9 @@ class Op(Showable):
 
     name: str
     latex = ""  # the forward formula, with #1, #2, ... for the operands, or #* for all of them
-    precedence = 0  # how loosely `latex` binds: 0 f(x), 1 a power, 2 a product, 3 a sum, 4 x < y
     samples: ClassVar[Sequence[Sample]] = ()  # example calls, for the tests and the reference
 
     operands: tuple[str, ...] | None = ("x",)  # their names, or None for any number of them
-    optional: tuple[int, ...] = ()  # operands that may be left out
     uncast: tuple[int, ...] = ()  # operands that keep their dtype: labels, indices, conditions
     state_operands: tuple[int, ...] = ()  # variables that the op updates: running statistics
     # The others share a dtype: at least "b"ool, "i"nt64 or "f"loat, or with "bi" bool or int64.
@@ -56,16 +53,14 @@ class Op(Showable):
     pure = True  # equal inputs give equal outputs, so steps may be merged or folded
     elementwise = False  # an output element depends only on the inputs at its own place
     in_place = False  # the kernel is still right when `out` is one of its inputs
-    is_view = False  # has `view` in place of `kernel`
-    starts_branch = False  # adds to the guard of its inputs
-    tolerates_dead = False  # computes although an input is dead
-    runs_to_infer = False  # `infer_shape` has to run the user's code
-    can_evaluate = True  # False while a setting holds an unknown size
 
-    is_built_in = is_ufunc = False  # set for each subclass; the second if its kernel is a ufunc too
-
-    kernel: Callable[..., Any]  # kernel(*arrays, out) writes the result into `out`
+    kernel: Callable[..., Any]  # kernel(*arrays, out) writes the result into `out`, or else
     view: Callable[..., Any]  # view(*arrays) returns the first array's memory, seen differently
+
+    # These follow from the class's definition.
+    is_built_in = is_view = False
+    routes = False  # it moves a value onto a branch or off one
+    optional: tuple[int, ...] = ()  # operands that may be left out
 
     def __init_subclass__(cls, built_in: bool = False, listed: bool = True) -> None:
         """`built_in=True` vouches for the flags above, so that passes may rewrite the op.
@@ -77,7 +72,11 @@ class Op(Showable):
         elif built_in and listed and isinstance(cls.name, str):
             OPS[cls.name] = cls
         cls.is_built_in = built_in
-        cls.is_ufunc = built_in and isinstance(getattr(cls, "kernel", None), np.ufunc)
+        cls.is_view = vars(cls).get("is_view", hasattr(cls, "view"))
+        cls.routes = cls.infer_guard is not Op.infer_guard
+        if expand := getattr(cls, "expand", None):
+            parameters = list(inspect.signature(expand).parameters.values())[1:]
+            cls.optional = tuple(i for i, each in enumerate(parameters) if each.default is None)
         if not built_in and "kernel" in vars(cls):
             cls.pure = vars(cls).get("pure", False)  # it may count, print or draw random numbers
             if "operands" not in vars(cls):
@@ -86,7 +85,7 @@ class Op(Showable):
                 cls.kernel = _guarded(cls.kernel)
 
     def __call__(self, *operands: Any) -> Tensor:
-        return al.core.apply.apply(self, operands)
+        return apply(self, operands)
 
     @property
     def passes_gradient(self) -> bool:
@@ -116,9 +115,9 @@ class Op(Showable):
         if self.is_view:
             return np.asarray(self.view(*arrays))
         dtype = self.infer_dtype(*inputs)
-        # Images come out of a convolution transposed, and are quickest to work on as they lie.
-        as_it_lies = len(shape) > 2 and self.in_place and arrays[0].shape == shape
-        out = np.empty_like(arrays[0], dtype) if as_it_lies else np.empty(shape, dtype)
+        # As in NumPy, an elementwise result is laid out in memory like its input.
+        is_alike = self.in_place and not arrays[0].flags.c_contiguous and arrays[0].shape == shape
+        out = np.empty_like(arrays[0], dtype) if is_alike else np.empty(shape, dtype)
         self.kernel(*arrays, out=out)
         return out
 
@@ -132,7 +131,7 @@ class Op(Showable):
 
     def with_sizes(self, sizes: Mapping[str, int]) -> Self:
         """This op with numbers in place of the unknown sizes in its settings."""
-        if all(map(is_known, vars(self).values())):
+        if not vars(self) or is_known(tuple(vars(self).values())):
             return self
         concrete = copy.copy(self)
         vars(concrete).update({key: substitute(value, sizes) for key, value in vars(self).items()})
@@ -178,10 +177,7 @@ class Composite(Op, built_in=True):
     expand: Callable[..., Tensor]  # expand(*inputs)
 
     def __call__(self, *operands: Any) -> Tensor:
-        return al.core.apply.apply_composite(self, operands)
-
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+        return apply(self, operands, expand_node)
 
 
 def public(op: type[Op]) -> Callable[[Function], Function]:
@@ -189,7 +185,7 @@ def public(op: type[Op]) -> Callable[[Function], Function]:
 
     def tie(function: Function) -> Function:
         vars(function).update(op=op, _repr_mimebundle_=functools.partial(_show_op, function))
-        return function
+        return registered(function)
 
     return tie
 
@@ -206,7 +202,7 @@ def make_op(op: Any, attributes: dict[str, Any]) -> Op:
         return op
     kind = OPS.get(op) if isinstance(op, str) else getattr(op, "op", op)
     if not (isinstance(kind, type) and issubclass(kind, Op)):
-        raise GraphError(f"{op!r} is not an op. The ops are: {', '.join(al.ops.__all__)}")
+        raise GraphError(f"{op!r} is not an op. The ops are: {', '.join(sorted(OPS))}")
     try:
         return kind(**attributes)
     except TypeError as error:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import autograd_lab as al
 from autograd_lab.core.arrays import BOOL, FLOAT64, INT64, DType, as_array
 from autograd_lab.core.dims import Dim
 from autograd_lab.core.leaves import Literal
+from autograd_lab.core.registry import OPS
 from autograd_lab.core.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def as_tensor(operand: Any, dtype: DType | None = None) -> Tensor:
     if isinstance(operand, Tensor):
         return operand
     if isinstance(operand, Dim):
-        return al.ops.creation.Size(operand, dtype or common_dtype([operand], "i"))()
+        return OPS["size"](operand, dtype or common_dtype([operand], "i"))()  # type: ignore[call-arg]
     if isinstance(operand, SCALARS):
         return Literal(np.array(operand, dtype))
     return Literal(np.array(as_array(operand), order="C"))
@@ -58,16 +58,25 @@ def _may_be_fractional(scalar: Any) -> bool:
 
 def to_tensors(op: Op, operands: Sequence[Any]) -> tuple[Sequence[Any], DType | None]:
     """The operands as tensors, and the dtype to cast them to, if they do not all have it."""
-    dtype, uncast = None, op.uncast
+    dtype, has_numbers = None, False
     for position, operand in enumerate(operands):
         if not isinstance(operand, Tensor):
-            break
-        if operand.dtype is not dtype and op.least_kind and position not in uncast:
+            if type(operand) not in (float, int) or op.uncast:
+                break
+            has_numbers = True
+        elif operand.dtype is not dtype and op.least_kind and position not in op.uncast:
             if dtype is not None or operand.dtype.kind != "f":
                 break
             dtype = operand.dtype
-    else:  # the common case: there is nothing to convert
-        return operands, None
+    else:  # the common case: tensors of one float dtype, and perhaps plain numbers
+        if not has_numbers:
+            return operands, None
+        if dtype is not None:
+            given = list(operands)
+            for position, operand in enumerate(operands):
+                if type(operand) in (float, int):
+                    given[position] = Literal(np.array(operand, dtype))
+            return given, None
 
     given = list(operands)
     shared = []
@@ -95,4 +104,4 @@ def cast_all(op: Op, given: Sequence[Any], dtype: DType) -> list[Any]:
 
 
 def cast(tensor: Tensor, dtype: DType) -> Tensor:
-    return tensor if tensor.dtype == dtype else al.astype(tensor, dtype)
+    return tensor if tensor.dtype == dtype else tensor.astype(dtype)

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-import autograd_lab as al
 from autograd_lab.core.arrays import Array, DType, as_array, read_only
 from autograd_lab.core.context import Site, context, tracing_error
 from autograd_lab.core.dims import Count, Shape
 from autograd_lab.core.notation import Notation
+from autograd_lab.core.registry import FUNCTIONS
 from autograd_lab.core.showable import Showable
 from autograd_lab.errors import GraphError, ShapeError
 
@@ -57,6 +57,7 @@ class Tensor(Notation, Showable):
     _requires_grad = False
     _grad: Array | None = None
     _grad_is_shared = False
+    _sweeps: tuple[Sequence[Any], ...] = ()  # weak references to the nodes behind `_grad`
 
     def __init__(self, shape: Shape, dtype: DType, array: Array | None = None) -> None:
         self.shape = shape
@@ -153,13 +154,13 @@ class Tensor(Notation, Showable):
 
     def backward(self, grad: Any = None) -> None:
         """Fill `.grad` of all that this tensor depends on. Leaves accumulate across calls."""
-        al.core.differentiate.backward(self, grad)
+        FUNCTIONS["backward"](self, grad)
 
     def detach(self) -> Tensor:
         """A snapshot of the value, with no history. In a program, it is `al.stop_gradient`."""
-        if context.tracer or self.array is None:
-            return al.stop_gradient(self)
-        return al.core.leaves.Variable(self.shape, self.dtype, self.array)
+        is_traced = context.tracer or self.array is None
+        result: Tensor = FUNCTIONS["stop_gradient" if is_traced else "snapshot"](self)
+        return result
 
     def item(self) -> Any:
         array = self.value if (known := self._known()) is None else known
@@ -230,7 +231,7 @@ class Tensor(Notation, Showable):
         return self.value
 
     def __reduce__(self) -> Any:
-        return al.core.copying.reduce(self)
+        return FUNCTIONS["pickled"](self)
 
     def __repr__(self) -> str:
         if self.array is None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-import autograd_lab as al
+from autograd_lab.checkers import check_gradient
 from autograd_lab.core.tensor import Tensor, serials
 
 # Tight enough that a finite difference does not pass for a derivative, and loose for rounding.
@@ -42,7 +42,7 @@ def expect_close(got: Any, expected: Any, what: str, tolerance: float = TOLERANC
 
 def expect_gradient(tensor: Tensor, guess: Any, what: str) -> None:
     """Fail unless `guess` is the gradient that a backward pass left in `tensor`."""
-    expect(al.check_gradient(tensor, _numbers(guess, what)), what)
+    expect(check_gradient(tensor, _numbers(guess, what)), what)
     expect_close(guess, tensor.grad, what)
 
 

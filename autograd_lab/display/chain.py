@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from autograd_lab.compiler.records import ChainTerm, Step, Value
-from autograd_lab.compiler.trace import Trace
-from autograd_lab.core.backprop import topological_order
+from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.tensor import Tensor
+from autograd_lab.debug.records import ChainTerm, Step, Value
+from autograd_lab.debug.trace import Trace
 from autograd_lab.display import latex, markup
 from autograd_lab.display.latex import Formula, adjoint
 
@@ -58,7 +58,8 @@ def step_formula(
     if with_numbers and (result := numbers(trace, step.output)):
         given = [numbers(trace, value) for value in step.inputs]
         if all(given) and len(filled := latex.call(step.operation, given).latex) < LONGEST:
-            sides.append(f"[{filled}]" if step.operation.precedence == latex.COMPARISON else filled)
+            is_comparison = latex.precedence(step.operation) == latex.COMPARISON
+            sides.append(f"[{filled}]" if is_comparison else filled)
         sides.append(result.latex)
     return _chained(sides)
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import graphviz
 import numpy as np
 
-from autograd_lab.compiler.records import Value
-from autograd_lab.compiler.trace import Trace
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.leaves import Literal
+from autograd_lab.debug.records import Value
+from autograd_lab.debug.trace import Trace
 from autograd_lab.display import dot, markup
 from autograd_lab.display.dot import FADED, QUIET, SMALL, label, text
 from autograd_lab.graph.graph import Graph

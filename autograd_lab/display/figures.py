@@ -6,9 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from autograd_lab.compiler.program import Program
-from autograd_lab.compiler.schedule import Schedule
-from autograd_lab.compiler.trace import Trace
+from autograd_lab.debug.schedule import Schedule
+from autograd_lab.debug.trace import Trace
 from autograd_lab.display import circuit, markup
 from autograd_lab.display.drawing import Drawing
 from autograd_lab.display.graph_figure import graph_dot
@@ -17,6 +16,7 @@ from autograd_lab.errors import GraphError, ShapeError
 from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.tables import LOSS
 from autograd_lab.graph.view import View
+from autograd_lab.runtime.program import Program
 
 
 def drawing_of(thing: Any, fold: bool | None = None, values: bool | None = None) -> Drawing:

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import autograd_lab as al
+from autograd_lab.core import leaves
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.context import Setting, Site
 from autograd_lab.core.differentiate import sweep
 from autograd_lab.core.leaves import Placeholder
-from autograd_lab.core.op import OPS, Op
+from autograd_lab.core.op import Op
+from autograd_lab.core.registry import OPS
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.display import markup, typeset
@@ -26,6 +27,7 @@ from autograd_lab.display.latex import (
     numbered_parts,
     symbol,
 )
+from autograd_lab.ops.custom import CustomOp
 
 __all__ = ["OpFormulas", "formulas_html", "op_formulas", "symbol"]
 
@@ -60,9 +62,9 @@ def op_formulas(op: Any) -> OpFormulas:
     plain = OpFormulas(op.name, equation("y", call(op, operands)))
     if not op.differentiable or op.blocks_gradient:  # `op` may be a class
         return plain._replace(remark=ZERO_GRADIENT if op.differentiable else NO_GRADIENT)
-    if op.tolerates_dead or op.name == "switch":
+    if op.routes:
         return plain._replace(remark=ROUTED)
-    if isinstance(op, al.ops.custom.CustomOp):
+    if isinstance(op, CustomOp):
         gradients = ", ".join(adjoint(operand.latex) for operand in operands)
         arguments = ", ".join([adjoint("y"), "y", *(operand.latex for operand in operands)])
         backward = rf"{gradients} = \operatorname{{backward}}({arguments})"
@@ -88,7 +90,7 @@ def _operand_names(op: Op | type[Op], count: int) -> list[str]:
 
 @Setting(lazy=True, recording=True, training=True, branches=(), site=Site())
 def _from_sample(op: Op, arrays: Sequence[Array | None]) -> OpFormulas:
-    inputs = [None if array is None else al.tensor(array) for array in arrays]
+    inputs = [None if array is None else leaves.tensor(array) for array in arrays]
     named = {x: name for x, name in zip(inputs, _operand_names(op, len(inputs))) if x is not None}
     output = op(*inputs)
     upstream = Placeholder(None, output.shape, output.dtype, "input")

@@ -10,14 +10,14 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from autograd_lab.core.arrays import Array
-from autograd_lab.core.backprop import topological_order
 from autograd_lab.core.leaves import Literal
 from autograd_lab.core.op import Op
+from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.display import markup
 from autograd_lab.ops.shapes import Transpose
 
-ATOM, POWER, PRODUCT, SUM, COMPARISON = range(5)  # see `Op.precedence`
+ATOM, POWER, PRODUCT, SUM, COMPARISON = range(5)  # how loosely a formula binds
 MOST_OPERANDS = 6
 LONGEST = 220  # characters of LaTeX, past which a part gets a name and a line of its own
 SPECIAL = {c: rf"\{c}" for c in "$&%#_{} "} | {"\\": r"{\backslash}", "^": "{˄}", "~": r"{\sim}"}
@@ -106,7 +106,17 @@ def call(op: Op | type[Op], operands: Sequence[Formula | None]) -> Formula:
 
     if template == "#1":
         return given[0]
-    return Formula(re.sub(rf"{PLACE}(\d|\*)", operand, template), op.precedence)
+    return Formula(re.sub(rf"{PLACE}(\d|\*)", operand, template), precedence(op))
+
+
+def precedence(op: Op | type[Op]) -> int:
+    """That of the loosest sign in the op's formula, outside all brackets."""
+    outside, count = op.latex, 1
+    while count:
+        outside, count = re.subn(r"\{[^{}]*\}|\([^()]*\)|\[[^\[\]]*\]", " ", outside)
+    levels = [(POWER, r"\^"), *((level, f"({signs})[ #]") for level, signs in NEIGHBOURS[:2])]
+    levels.append((COMPARISON, rf"#\d ({NEIGHBOURS[2][1]})"))
+    return max((level for level, signs in levels if re.search(signs, outside)), default=ATOM)
 
 
 def _template(op: Op | type[Op]) -> str:

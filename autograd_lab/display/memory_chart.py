@@ -6,8 +6,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from autograd_lab.compiler.records import Lifetime, MemoryPlan
 from autograd_lab.core.arrays import Array
+from autograd_lab.debug.records import Lifetime, MemoryPlan
 from autograd_lab.display import dot, markup
 from autograd_lab.display.canvas import Canvas, Place
 from autograd_lab.display.dot import QUIET, SMALL, label, text

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from autograd_lab.compiler.diagnosis import Finding
-from autograd_lab.compiler.profile import Profile
-from autograd_lab.compiler.program import Program
-from autograd_lab.compiler.records import MemoryPlan, Passes, Source
-from autograd_lab.compiler.schedule import Schedule
-from autograd_lab.compiler.trace import Trace
 from autograd_lab.core.op import Op
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.datasets.dataset import Dataset
+from autograd_lab.debug.diagnosis import Finding
+from autograd_lab.debug.profile import Profile
+from autograd_lab.debug.records import MemoryPlan, Passes, Source
+from autograd_lab.debug.schedule import Schedule
+from autograd_lab.debug.trace import Trace
 from autograd_lab.display import markup, model_pages, schedule_pages, tensor_page, trace_pages
 from autograd_lab.display.dataset_page import dataset_html
 from autograd_lab.display.memory_chart import memory_html
@@ -20,6 +19,7 @@ from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.view import View
 from autograd_lab.nn import Module
 from autograd_lab.optim import Optimizer
+from autograd_lab.runtime.program import Program
 
 MOST_LINES = 250  # of plain text
 PAGES: dict[type, Any] = {  # for things whose repr is their plain form

@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from autograd_lab.compiler.schedule import Schedule
 from autograd_lab.core.leaves import Literal
 from autograd_lab.core.tensor import Tensor
+from autograd_lab.debug.schedule import Schedule
 from autograd_lab.display import dot, markup
 from autograd_lab.display.canvas import Canvas, Place
 from autograd_lab.display.dot import FADED, QUIET, SMALL, shape_text, text, text_width

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
-from autograd_lab.compiler.schedule import Schedule
 from autograd_lab.core.tensor import Tensor
+from autograd_lab.debug.schedule import Schedule
 from autograd_lab.display.folding import chunks, fold_by_module, module_title, summary
 from autograd_lab.display.graph_figure import kernel_choice
 from autograd_lab.graph.capture import ModulePaths

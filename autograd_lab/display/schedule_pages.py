@@ -7,11 +7,10 @@ import itertools
 from pygments.lexers import PythonLexer
 from pygments.token import Token
 
-from autograd_lab.compiler.profile import Profile
-from autograd_lab.compiler.program import Program
-from autograd_lab.compiler.records import Passes, Step
-from autograd_lab.compiler.schedule import Schedule
-from autograd_lab.compiler.trace import Trace
+from autograd_lab.debug.profile import Profile
+from autograd_lab.debug.records import Passes, Step
+from autograd_lab.debug.schedule import Schedule
+from autograd_lab.debug.trace import Trace
 from autograd_lab.display import markup
 from autograd_lab.display.dot import shape_text
 from autograd_lab.display.figures import drawing_of
@@ -22,6 +21,7 @@ from autograd_lab.display.memory_chart import memory_html
 from autograd_lab.errors import GraphError, ShapeError
 from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.view import View
+from autograd_lab.runtime.program import Program
 
 MOST_STEPS = 120  # in a table
 MOST_LINES = 250

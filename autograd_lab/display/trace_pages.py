@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import itertools
 
-from autograd_lab.compiler.diagnosis import Finding
-from autograd_lab.compiler.records import ChainTerm, Step, Value
-from autograd_lab.compiler.trace import Trace
+from autograd_lab.debug.diagnosis import Finding
+from autograd_lab.debug.records import ChainTerm, Step, Value
+from autograd_lab.debug.trace import Trace
 from autograd_lab.display import chain, latex, markup, typeset
 from autograd_lab.display.arrays import brief_html
 from autograd_lab.display.dot import shape_text

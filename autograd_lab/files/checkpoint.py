@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-import autograd_lab as al
-from autograd_lab.compiler.store import LOCK
+from autograd_lab.core import leaves
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.interrupts import in_full
 from autograd_lab.core.leaves import Variable, replace_all
@@ -21,6 +20,7 @@ from autograd_lab.files.model_state import ModelState
 from autograd_lab.graph.graph import Graph
 from autograd_lab.nn.module import Module, match_state
 from autograd_lab.optim import Optimizer
+from autograd_lab.runtime.store import LOCK
 
 OPTIMIZER = "optimizer/"  # starts the names of its arrays. The model's have PyTorch's names.
 STEPS = OPTIMIZER + "steps"
@@ -175,7 +175,7 @@ def _check_optimizer_state(
     trial = copy.copy(optimizer)  # the settings decide which slots there are
     for name, setting in settings.items():
         setattr(trial, name, setting)
-    counter = al.tensor(0)
+    counter = leaves.tensor(0)
     templates = {STEPS: counter}
     for parameter, name in _parameter_names(optimizer, state).items():
         templates |= {f"{name}/{slot}": parameter for slot in trial.slots}

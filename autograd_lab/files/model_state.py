@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-import autograd_lab as al
+from autograd_lab.core import leaves
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.leaves import Literal, Variable
 from autograd_lab.errors import ShapeError
@@ -66,7 +66,7 @@ class ModelState:
                 layer = (values.name or "").removesuffix("values")
                 wanted.setdefault(pattern.variable, f"{layer}positions")
                 if isinstance(values.leaf, Literal):  # new positions would not fit these values
-                    copy = al.tensor(values.leaf.value)
+                    copy = leaves.tensor(values.leaf.value)
                     wanted[copy] = f"{layer}values"
                     self.fixed |= {pattern.variable, copy}
         seen: Counter[str] = Counter()

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 from onnx import ModelProto, helper
 
-import autograd_lab as al
 from autograd_lab.compiler.lowering import nodes_of
-from autograd_lab.compiler.store import LOCK
 from autograd_lab.core.context import Setting, Site
-from autograd_lab.core.op import OPS, Op
+from autograd_lab.core.guards import Merge, OrElse, Switch
+from autograd_lab.core.op import Op
+from autograd_lab.core.registry import OPS
 from autograd_lab.core.tensor import Guard, Tensor
 from autograd_lab.errors import GraphError
 from autograd_lab.files.atomic import FilePath, write_atomically
@@ -20,17 +20,19 @@ from autograd_lab.files.onnx_writer import Writer, describe
 from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.replay import apply_node
 from autograd_lab.graph.tables import LOSS
-from autograd_lab.ops.control import Merge, OrElse, Switch
 from autograd_lab.ops.draws import Draw
 from autograd_lab.ops.modes import Mode
 from autograd_lab.ops.selection import Where
 from autograd_lab.ops.state import Write
+from autograd_lab.runtime.program import Program
+from autograd_lab.runtime.store import LOCK
+from autograd_lab.version import __version__
 
 OPSET, IR_VERSION = 20, 9
 Plan = tuple[str, Sequence[Tensor], dict[str, object]]
 
 
-def to_onnx(graph: Graph | al.Program, path: FilePath | None = None) -> ModelProto:
+def to_onnx(graph: Graph | Program, path: FilePath | None = None) -> ModelProto:
     """What `predict` computes, as an ONNX model, which is also written to `path` if one is given.
 
     A graph with no output exports its loss.
@@ -39,7 +41,7 @@ def to_onnx(graph: Graph | al.Program, path: FilePath | None = None) -> ModelPro
     >>> [node.op_type for node in al.to_onnx(graph).graph.node]
     ['Gemm', 'Relu', 'Identity']
     """
-    if isinstance(graph, al.Program):
+    if isinstance(graph, Program):
         graph = graph.graph_for("predict" if graph.graph.outputs else "loss")
     if not isinstance(graph, Graph):
         raise TypeError(
@@ -53,7 +55,7 @@ def to_onnx(graph: Graph | al.Program, path: FilePath | None = None) -> ModelPro
     return model
 
 
-def _model(program: al.Program) -> ModelProto:
+def _model(program: Program) -> ModelProto:
     kind = "predict" if program.graph.outputs else "loss"
     graph, needs = program.graph_for(kind), program.needs(kind)
     ends = graph.outputs or {"loss": graph.tables.ends[LOSS]}
@@ -90,7 +92,7 @@ def _model(program: al.Program) -> ModelProto:
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
         producer_name="autograd_lab",
-        producer_version=al.__version__,
+        producer_version=__version__,
     )
 
 

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-import autograd_lab as al
+from autograd_lab import ops
+from autograd_lab.core import leaves
 from autograd_lab.core.arrays import BOOL, INT64, DType
 from autograd_lab.core.dims import as_shape, normalize_axes
 from autograd_lab.core.promotion import cast
@@ -75,20 +76,20 @@ def _softmax(w: Writer, op: Any, out: Tensor, x: Tensor) -> str | Tensor:
     is_log, axes = op.name == "log_softmax", normalize_axes(op.axis if x.ndim else (), x.ndim)
     if len(axes) == 1:
         return w.add("LogSoftmax" if is_log else "Softmax", x, axis=axes[0])
-    shifted = x - al.max(x, axes, keepdims=True)
-    log_p = shifted - al.logsumexp(shifted, axes, keepdims=True)
-    return log_p if is_log else al.exp(log_p)
+    shifted = x - ops.max(x, axes, keepdims=True)
+    log_p = shifted - ops.logsumexp(shifted, axes, keepdims=True)
+    return log_p if is_log else ops.exp(log_p)
 
 
 def _log1p(w: Writer, op: Any, out: Tensor, x: Tensor) -> Tensor:
     rounded = 1 + x  # scaling by x / (rounded - 1) makes up for what this sum lost
-    return al.where(rounded == 1, x, al.log(rounded) * al.where(x > 1, 1, x / (rounded - 1)))
+    return ops.where(rounded == 1, x, ops.log(rounded) * ops.where(x > 1, 1, x / (rounded - 1)))
 
 
 def _softplus(w: Writer, op: Any, out: Tensor, x: Tensor) -> str | Tensor:
     if x.dtype == FLOAT32:
         return w.add("Softplus", x)
-    return al.relu(x) + al.log1p(al.exp(-al.abs(x)))
+    return ops.relu(x) + ops.log1p(ops.exp(-ops.abs(x)))
 
 
 def _normal_cdf(w: Writer, op: Any, out: Tensor, x: Tensor) -> str:
@@ -117,9 +118,9 @@ def _one_hot(w: Writer, op: Any, out: Tensor, labels: Tensor) -> str:
 
 
 def _class_loss(w: Writer, op: Any, out: Tensor, scores: Tensor, target: Tensor) -> Any:
-    log_p = al.log(scores) if op.name == "cross_entropy" else al.log_softmax(scores, op.axis)
+    log_p = ops.log(scores) if op.name == "cross_entropy" else ops.log_softmax(scores, op.axis)
     t = op.target_rows(scores, target)
-    return op.reduce(-al.where(t == 0, 0, t * log_p).sum(op.axis))
+    return op.reduce(-ops.where(t == 0, 0, t * log_p).sum(op.axis))
 
 
 def _draw(kind: str) -> Rule:
@@ -132,8 +133,8 @@ def _draw(kind: str) -> Rule:
 
 
 def _multiply_no_nan(w: Writer, op: Any, out: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    is_limit = ((a == 0) & (al.abs(b) == np.inf)) | ((b == 0) & (al.abs(a) == np.inf))
-    return al.where(is_limit, 0, a * b)
+    is_limit = ((a == 0) & (ops.abs(b) == np.inf)) | ((b == 0) & (ops.abs(a) == np.inf))
+    return ops.where(is_limit, 0, a * b)
 
 
 def _dense(pattern: Any, values: Tensor) -> Tensor:
@@ -141,7 +142,7 @@ def _dense(pattern: Any, values: Tensor) -> Tensor:
     check_bytes(size * values.dtype.itemsize)
     if values.array is None:
         return Scatter(ARRAY, (size,))(values, pattern.positions).reshape(pattern.shape)
-    return al.tensor(filled(pattern.layouts.by_row, values.value).toarray())
+    return leaves.tensor(filled(pattern.layouts.by_row, values.value).toarray())
 
 
 def _csr_matmul(w: Writer, op: Any, out: Tensor, values: Tensor, columns: Tensor) -> Tensor:
@@ -176,9 +177,9 @@ RULES: dict[str, Rule] = {
     "square": lambda w, op, out, x: x * x,
     "log1p": _log1p,
     "where": _where,
-    "mask": lambda w, op, out, x, keep: al.where(keep, x, 0),
-    "clip": lambda w, op, out, x, low, high: al.minimum(al.maximum(x, low), high),
-    "relu": lambda w, op, out, x: w.add("Relu", x) if x.dtype.kind == "f" else al.maximum(x, 0),
+    "mask": lambda w, op, out, x, keep: ops.where(keep, x, 0),
+    "clip": lambda w, op, out, x, low, high: ops.minimum(ops.maximum(x, low), high),
+    "relu": lambda w, op, out, x: w.add("Relu", x) if x.dtype.kind == "f" else ops.maximum(x, 0),
     "softplus": _softplus,
     "normal_cdf": _normal_cdf,
     "softmax": _softmax,
@@ -205,7 +206,7 @@ RULES: dict[str, Rule] = {
     "embedding": lambda w, op, out, tokens, weight: weight[tokens],
     "windows": indexing.windows,
     "fold": indexing.fold,
-    "window_max": lambda w, op, out, windows: al.max(windows, (1, 2)),
+    "window_max": lambda w, op, out, windows: ops.max(windows, (1, 2)),
     "first_match": indexing.first_match,
     "standardize": lambda w, op, out, x, centered, scale: centered * scale,
     "mode": lambda w, op, out: w.name(np.array(op.training)),

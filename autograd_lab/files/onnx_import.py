@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-import autograd_lab as al
+from autograd_lab.core import leaves
 from autograd_lab.core.context import Setting, Site
 from autograd_lab.core.leaves import Variable
 from autograd_lab.core.promotion import cast
@@ -173,7 +173,7 @@ class Importer:
         inputs: list[Any] = [self.look_up(name, values) if name else None for name in node.input]
         if kind == "Identity" and self.from_pytorch and isinstance(inputs[0], Variable):
             # PyTorch stores equal weights once, and makes the others from it in this way.
-            return [al.parameter(inputs[0].value, node.output[0])]
+            return [leaves.parameter(inputs[0].value, node.output[0])]
         to_int64 = any(a.name == "to" and a.i == onnx.TensorProto.INT64 for a in node.attribute)
         if kind == "Identity" or (kind == "Cast" and to_int64 and has_unknown_sizes(inputs[0])):
             return inputs
@@ -200,7 +200,7 @@ class Importer:
         name = node.input[position]
         if self.uses[name] > 1:
             name = f"{_label(node)}.running_{'mean' if position == 3 else 'var'}"
-        return al.tensor(np.asarray(value), name=name)
+        return leaves.tensor(np.asarray(value), name=name)
 
     def apply(self, node: onnx.NodeProto, values: Values, inputs: Sequence[Any]) -> list[Any]:
         rule, names = RULES[node.op_type], _parameters(node.op_type)

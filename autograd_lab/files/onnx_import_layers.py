@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-import autograd_lab as al
+from autograd_lab import ops
 from autograd_lab.core.dims import normalize_axis
 from autograd_lab.core.promotion import cast
 from autograd_lab.core.tensor import Tensor
@@ -25,10 +25,10 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    left = al.swapaxes(a, -1, -2) if transA else a
+    left = ops.swapaxes(a, -1, -2) if transA else a
     if transB and alpha == beta == 1 and b.ndim == 2 and (c is None or c.shape == b.shape[:1]):
-        return cast(al.linear(left, b, c), a.dtype)
-    result = left @ (al.swapaxes(b, -1, -2) if transB else b)
+        return cast(ops.linear(left, b, c), a.dtype)
+    result = left @ (ops.swapaxes(b, -1, -2) if transB else b)
     result = result if alpha == 1 else alpha * result
     return cast(result if c is None else result + (c if beta == 1 else beta * c), a.dtype)
 
@@ -47,7 +47,7 @@ def _widths(x: Tensor, size: Any, strides: Any, dilations: Any, pads: Any, auto_
 
 
 def _padded(x: Tensor, widths: Widths, fill: float = 0) -> Tensor:
-    return al.pad(x, ((0, 0), (0, 0), *widths), constant_values=fill)
+    return ops.pad(x, ((0, 0), (0, 0), *widths), constant_values=fill)
 
 
 def conv(
@@ -66,7 +66,7 @@ def conv(
     before, after = zip(*widths)
     if before != after:
         x, before = _padded(x, widths), (0, 0)
-    return al.conv2d(x, weight, bias, strides, before, dilations, group)
+    return ops.conv2d(x, weight, bias, strides, before, dilations, group)
 
 
 def _pool_padding(widths: Widths, size: Any, ceil_mode: int) -> tuple[int, ...] | None:
@@ -95,7 +95,7 @@ def max_pool(
     if (padding := _pool_padding(widths, kernel_shape, ceil)) is None:
         images = _padded(images, widths, -np.inf)
     return cast(
-        al.max_pool2d(images, kernel_shape, strides, padding or 0, dilations, ceil), x.dtype
+        ops.max_pool2d(images, kernel_shape, strides, padding or 0, dilations, ceil), x.dtype
     )
 
 
@@ -112,12 +112,12 @@ def average_pool(
     widths = _widths(x, kernel_shape, strides, (1, 1), pads, auto_pad)
     ceil = bool(ceil_mode) and auto_pad == "NOTSET"
     if (padding := _pool_padding(widths, kernel_shape, ceil)) is not None:
-        return al.avg_pool2d(x, kernel_shape, strides, padding, ceil, bool(count_include_pad))
+        return ops.avg_pool2d(x, kernel_shape, strides, padding, ceil, bool(count_include_pad))
 
     def pool(images: Tensor) -> Tensor:
-        return al.avg_pool2d(_padded(images, widths), kernel_shape, strides)
+        return ops.avg_pool2d(_padded(images, widths), kernel_shape, strides)
 
-    return pool(x) if count_include_pad else pool(x) / pool(al.ones_like(x))
+    return pool(x) if count_include_pad else pool(x) / pool(ops.ones_like(x))
 
 
 def batch_normalization(
@@ -131,7 +131,7 @@ def batch_normalization(
     momentum: float = 0.9,
 ) -> Tensor:
     return cast(
-        al.batch_norm(x, mean, variance, weight, bias, None, 1 - momentum, epsilon), x.dtype
+        ops.batch_norm(x, mean, variance, weight, bias, None, 1 - momentum, epsilon), x.dtype
     )
 
 
@@ -141,19 +141,19 @@ def layer_normalization(
     axes = tuple(range(normalize_axis(axis, x.ndim), x.ndim))
     shape, wide = x.shape[axes[0] :], cast(x, np.promote_types(x.dtype, np.float32))
     if wide is x and all(t is None or t.shape == shape for t in (weight, bias)):
-        result = al.layer_norm(x, shape, weight, bias, epsilon)
+        result = ops.layer_norm(x, shape, weight, bias, epsilon)
     else:
-        result = cast(al.layer_norm(wide, shape, eps=epsilon), x.dtype) * weight
+        result = cast(ops.layer_norm(wide, shape, eps=epsilon), x.dtype) * weight
         result = result if bias is None else result + bias
     # The other outputs are seldom used, and then stay out of the graph.
-    mean, variance = al.mean(wide, axes, keepdims=True), al.var(wide, axes, keepdims=True)
+    mean, variance = ops.mean(wide, axes, keepdims=True), ops.var(wide, axes, keepdims=True)
     return [
         result,
-        *(cast(t, np.dtype(np.float32)) for t in (mean, 1 / al.sqrt(variance + epsilon))),
+        *(cast(t, np.dtype(np.float32)) for t in (mean, 1 / ops.sqrt(variance + epsilon))),
     ]
 
 
 def dropout(x: Tensor, ratio: Any = 0.5, training_mode: Any = False) -> Tensor:
     if training_mode and ratio:
         raise Unsupported("training_mode=True (export the model in evaluation mode)")
-    return al.dropout(x, ratio)
+    return ops.dropout(x, ratio)

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-import autograd_lab as al
+from autograd_lab import ops
 from autograd_lab.core.arrays import INT64
-from autograd_lab.core.dims import Dim, is_known, normalize_axis, size_of
+from autograd_lab.core.dims import Dim, broadcast, is_known, normalize_axis, size_of
 from autograd_lab.core.promotion import cast
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.files import onnx_import_layers as layers
@@ -123,16 +123,16 @@ def _pad(x: Tensor, pads: Any, constant_value: Any = 0, axes: Any = None) -> Ten
     axes = [normalize_axis(axis, x.ndim) for axis in axes or range(x.ndim)]
     widths = dict(zip(axes, zip(pads, pads[len(axes) :])))
     fill = np.asarray(constant_value).item()
-    return al.pad(x, tuple(widths.get(i, (0, 0)) for i in range(x.ndim)), constant_values=fill)
+    return ops.pad(x, tuple(widths.get(i, (0, 0)) for i in range(x.ndim)), constant_values=fill)
 
 
 def _expand(x: Tensor, shape: Any) -> Tensor:
-    return al.broadcast_to(x, al.core.dims.broadcast(x.shape, tuple(shape)))
+    return ops.broadcast_to(x, broadcast(x.shape, tuple(shape)))
 
 
 def _triangle(x: Tensor, k: int = 0, *, upper: int = 1) -> Tensor:
     ones = np.ones([int(size) for size in x.shape[-2:]], bool)
-    return al.where(np.triu(ones, k) if upper else np.tril(ones, k), x, np.zeros((), x.dtype))
+    return ops.where(np.triu(ones, k) if upper else np.tril(ones, k), x, np.zeros((), x.dtype))
 
 
 def _constant(
@@ -151,7 +151,7 @@ def _constant(
 
 
 def _constant_of_shape(shape: Any, *, value: Any = None) -> Tensor:
-    return al.broadcast_to(np.zeros((), np.float32) if value is None else value.reshape(()), shape)
+    return ops.broadcast_to(np.zeros((), np.float32) if value is None else value.reshape(()), shape)
 
 
 def _range(start: Any, limit: Any, delta: Any, *, dtype: Any) -> Any:
@@ -165,83 +165,83 @@ def _each(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 RULES: dict[str, Callable[..., Any]] = {
-    "Abs": al.abs,
-    "Add": al.add,
-    "And": al.logical_and,
-    "ArgMax": lambda x, *, axis=0, keepdims=1: al.argmax(x, axis, keepdims=bool(keepdims)),
+    "Abs": ops.abs,
+    "Add": ops.add,
+    "And": ops.logical_and,
+    "ArgMax": lambda x, *, axis=0, keepdims=1: ops.argmax(x, axis, keepdims=bool(keepdims)),
     "AveragePool": layers.average_pool,
     "BatchNormalization": layers.batch_normalization,
     "Cast": lambda x, *, to: cast(x, dtype_of(to)),
     "CastLike": lambda x, like: cast(x, like.dtype),
-    "Clip": lambda x, min=None, max=None: al.clip(x, min, max),
-    "Concat": lambda *parts, axis: al.concatenate(parts, axis),
+    "Clip": lambda x, min=None, max=None: ops.clip(x, min, max),
+    "Concat": lambda *parts, axis: ops.concatenate(parts, axis),
     "Constant": _constant,
     "ConstantOfShape": _constant_of_shape,
     "Conv": layers.conv,
-    "Cos": al.cos,
+    "Cos": ops.cos,
     "Div": _divide,
     "Dropout": layers.dropout,
-    "Equal": al.equal,
+    "Equal": ops.equal,
     "Erf": lambda x: 2 * NormalCdf()(x * 2**0.5) - 1,
-    "Exp": al.exp,
+    "Exp": ops.exp,
     "Expand": _expand,
     "Flatten": _flatten,
     "Gather": _gather,
-    "Gelu": al.gelu,
+    "Gelu": ops.gelu,
     "Gemm": layers.gemm,
-    "GlobalAveragePool": lambda x: al.mean(x, tuple(range(2, x.ndim)), keepdims=True),
-    "GlobalMaxPool": lambda x: al.max(x, tuple(range(2, x.ndim)), keepdims=True),
-    "Greater": al.greater,
-    "GreaterOrEqual": al.greater_equal,
+    "GlobalAveragePool": lambda x: ops.mean(x, tuple(range(2, x.ndim)), keepdims=True),
+    "GlobalMaxPool": lambda x: ops.max(x, tuple(range(2, x.ndim)), keepdims=True),
+    "Greater": ops.greater,
+    "GreaterOrEqual": ops.greater_equal,
     "Identity": lambda x: x,
-    "If": lambda condition, *, then_branch, else_branch: al.cond(
+    "If": lambda condition, *, then_branch, else_branch: ops.cond(
         condition, then_branch, else_branch
     ),
     "IsNaN": lambda x: x != x,
     "LayerNormalization": layers.layer_normalization,
-    "LeakyRelu": lambda x, *, alpha=0.01: al.leaky_relu(x, alpha),
-    "Less": al.less,
-    "LessOrEqual": al.less_equal,
-    "Log": al.log,
-    "LogSoftmax": _softmax(al.log_softmax),
-    "MatMul": al.matmul,
-    "Max": _each(al.maximum),
+    "LeakyRelu": lambda x, *, alpha=0.01: ops.leaky_relu(x, alpha),
+    "Less": ops.less,
+    "LessOrEqual": ops.less_equal,
+    "Log": ops.log,
+    "LogSoftmax": _softmax(ops.log_softmax),
+    "MatMul": ops.matmul,
+    "Max": _each(ops.maximum),
     "MaxPool": layers.max_pool,
-    "Min": _each(al.minimum),
+    "Min": _each(ops.minimum),
     "Mod": _remainder,
-    "Mul": al.multiply,
-    "Neg": al.negative,
-    "Not": al.logical_not,
-    "Or": al.logical_or,
+    "Mul": ops.multiply,
+    "Neg": ops.negative,
+    "Not": ops.logical_not,
+    "Or": ops.logical_or,
     "Pad": _pad,
     "Pow": _power,
     "Range": _range,
     "Reciprocal": lambda x: 1 / x,
-    "ReduceLogSumExp": _reduce(al.logsumexp),
-    "ReduceMax": _reduce(al.max),
-    "ReduceMean": _reduce(al.mean),
-    "ReduceMin": _reduce(al.min),
-    "ReduceSum": _reduce(al.sum),
-    "Relu": al.relu,
+    "ReduceLogSumExp": _reduce(ops.logsumexp),
+    "ReduceMax": _reduce(ops.max),
+    "ReduceMean": _reduce(ops.mean),
+    "ReduceMin": _reduce(ops.min),
+    "ReduceSum": _reduce(ops.sum),
+    "Relu": ops.relu,
     "Reshape": _reshape,
     "Shape": lambda x, *, start=0, end=None: from_sizes(x.shape[start:end]),
-    "Sigmoid": al.sigmoid,
+    "Sigmoid": ops.sigmoid,
     "Sign": lambda x: cast(Sign()(x), x.dtype),
-    "Sin": al.sin,
+    "Sin": ops.sin,
     "Size": lambda x: from_sizes(x.size),
     "Slice": _slice,
-    "Softmax": _softmax(al.softmax),
-    "Softplus": al.softplus,
+    "Softmax": _softmax(ops.softmax),
+    "Softplus": ops.softplus,
     "Split": _split,
-    "Sqrt": al.sqrt,
-    "Squeeze": lambda x, axes=None: al.squeeze(x, axes),
-    "Sub": al.subtract,
-    "Sum": _each(al.add),
-    "Tanh": al.tanh,
-    "Transpose": lambda x, *, perm=None: al.transpose(x, perm),
+    "Sqrt": ops.sqrt,
+    "Squeeze": lambda x, axes=None: ops.squeeze(x, axes),
+    "Sub": ops.subtract,
+    "Sum": _each(ops.add),
+    "Tanh": ops.tanh,
+    "Transpose": lambda x, *, perm=None: ops.transpose(x, perm),
     "Trilu": _triangle,
-    "Unsqueeze": lambda x, axes: al.expand_dims(x, axes),
-    "Where": al.where,
+    "Unsqueeze": lambda x, axes: ops.expand_dims(x, axes),
+    "Where": ops.where,
 }
 
 # Attributes that are supported at some values only. A rule gets those that it names.

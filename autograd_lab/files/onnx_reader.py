@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
-import autograd_lab as al
+from autograd_lab.core import leaves
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError
 from autograd_lab.files.atomic import FilePath
@@ -75,7 +75,7 @@ def placeholder(info: onnx.ValueInfoProto, batch: str) -> Tensor:
         else:
             name = size.dim_param or (f"axis_{axis}" if axis else batch)
             shape.append("batch" if name == batch else name)
-    return al.input(info.name, shape, dtype_of(info.type.tensor_type.elem_type))
+    return leaves.input(info.name, shape, dtype_of(info.type.tensor_type.elem_type))
 
 
 def stored(proto: onnx.TensorProto, notes: dict[str, str], from_pytorch: bool) -> Value:
@@ -88,4 +88,4 @@ def stored(proto: onnx.TensorProto, notes: dict[str, str], from_pytorch: bool) -
     made_up = MADE_UP_NAME.fullmatch(proto.name) or "pkg.onnxscript.optimizer.folded_from" in notes
     if from_pytorch and made_up and array.shape in [(), (1,)]:  # such as attention's 1/√d
         return array
-    return al.parameter(array, proto.name)
+    return leaves.parameter(array, proto.name)

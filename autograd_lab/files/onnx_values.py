@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-import autograd_lab as al
+from autograd_lab import ops
 from autograd_lab.core.arrays import INT64, Array, DType
 from autograd_lab.core.context import Setting
 from autograd_lab.core.dims import Dim, is_formula
 from autograd_lab.core.leaves import Variable
 from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.tensor import Tensor
+from autograd_lab.errors import UnknownSizeError
 
 Value = Tensor | Array
 INTEGERS = [f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
@@ -54,7 +55,7 @@ def has_unknown_sizes(value: Any) -> bool:
 
 def tensor_of(value: Any) -> Tensor:
     if has_unknown_sizes(value):
-        return al.stack([as_tensor(size, INT64) for size in value.flat]).reshape(value.shape)
+        return ops.stack([as_tensor(size, INT64) for size in value.flat]).reshape(value.shape)
     return as_tensor(value)
 
 
@@ -73,7 +74,7 @@ def _equal(a: Any, b: Any) -> bool:
     numbers = [n for n in (a, b) if not isinstance(n, Dim)]
     if a != b and (is_formula(a) or is_formula(b) or all(n >= 0 for n in numbers)):
         if len(numbers) < 2:
-            raise al.errors.UnknownSizeError("it depends on the data")
+            raise UnknownSizeError("it depends on the data")
     return bool(a == b)
 
 
@@ -97,7 +98,7 @@ def fold_sizes(kind: str, inputs: Sequence[Any], run: Callable[..., Any]) -> lis
     if kind in ON_SIZES:
         try:
             result = np.frompyfunc(ON_SIZES[kind], len(inputs), 1)(*inputs)
-        except al.errors.UnknownSizeError:
+        except UnknownSizeError:
             return None
         return [np.array(result, bool) if kind == "Equal" else from_sizes(result)]
     count = len(inputs) if kind == "Concat" else 1

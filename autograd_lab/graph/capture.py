@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from autograd_lab.core.backprop import topological_order
+from autograd_lab.core.guards import Switch
 from autograd_lab.core.leaves import Variable
+from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.graph.records import Node
 from autograd_lab.graph.tables import Tables
-from autograd_lab.ops.control import Switch
 
 
 class ModulePaths:

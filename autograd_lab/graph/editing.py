@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-import autograd_lab as al
+from autograd_lab.core import leaves
 from autograd_lab.core.context import user_site
 from autograd_lab.core.leaves import Variable
 from autograd_lab.core.op import make_op
@@ -176,11 +176,11 @@ def _new_leaf(role: str, name: Any, attributes: dict[str, Any]) -> Tensor:
     if role in ("input", "target"):
         if "shape" not in attributes or attributes.keys() - {"shape", "dtype"}:
             raise GraphError(f"an {role} node takes shape= and dtype=, not {list(attributes)}")
-        declare = al.input if role == "input" else al.target
+        declare = leaves.input if role == "input" else leaves.target
         return declare(name, attributes["shape"], attributes.get("dtype", np.float32))
     if list(attributes) != ["value"]:
         raise GraphError(f"a {role} node takes value=, not {list(attributes)}")
     value = attributes["value"]
     if isinstance(value, Variable):
         return value  # shared, as a captured one would be
-    return al.parameter(value, name) if role == "parameter" else al.tensor(value, name=name)
+    return leaves.parameter(value, name) if role == "parameter" else leaves.tensor(value, name=name)

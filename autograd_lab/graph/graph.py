@@ -6,9 +6,8 @@ import copy
 import dataclasses
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
-import autograd_lab as al
 from autograd_lab.core.context import Setting
 from autograd_lab.core.randomness import rewinding
 from autograd_lab.core.tensor import Tensor
@@ -21,8 +20,8 @@ from autograd_lab.graph.tables import LOSS, Tables
 from autograd_lab.graph.view import NodeSet, View
 
 if TYPE_CHECKING:
-    from autograd_lab.compiler.program import Program
     from autograd_lab.optim import Optimizer
+    from autograd_lab.runtime.program import Program
 
 
 class Graph(Editing, NodeSet):
@@ -35,6 +34,8 @@ class Graph(Editing, NodeSet):
     >>> graph.compile().predict([[3, 1]])
     array([2.])
     """
+
+    compiler: ClassVar[type[Program]]  # set by `runtime`, which is built on graphs
 
     def __init__(
         self,
@@ -167,7 +168,7 @@ class Graph(Editing, NodeSet):
 
     def compile(self, optimizer: Optimizer | None = None, optimize: bool = True) -> Program:
         """A program for the graph as it stands. `optimize=False` keeps the textbook schedule."""
-        return al.Program(self, optimizer, optimize)
+        return self.compiler(self, optimizer, optimize)
 
     def copy(self) -> Graph:
         """A graph that can be edited apart from this one. Parameters stay shared."""

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from autograd_lab.core.context import Setting
+from autograd_lab.core.guards import Switch
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError
 from autograd_lab.graph.records import Node
-from autograd_lab.ops.control import Switch, switch
+from autograd_lab.ops.branching import switch
 
 
 def apply_node(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import heapq
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +11,7 @@ from typing import Any
 
 from autograd_lab.core.context import Line, Setting
 from autograd_lab.core.leaves import Literal, Placeholder
+from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, ShapeError
 from autograd_lab.graph.records import Edge, Node, TensorRecord
@@ -172,21 +172,13 @@ class Tables:
 
     def in_order(self, ids: Iterable[int]) -> list[Node]:
         """These nodes with each after its inputs, and otherwise in order of id."""
-        waiting = dict.fromkeys(ids, 0)
-        for id in waiting:
-            waiting[id] = sum(source in waiting for source in self.sources(id))
-        ready, order = sorted(id for id, count in waiting.items() if not count), []
-        while ready:
-            order.append(self.nodes[heapq.heappop(ready)])
-            for user in self.users(order[-1].id):
-                if user in waiting:
-                    waiting[user] -= 1
-                    if not waiting[user]:
-                        heapq.heappush(ready, user)
-        return order
+        chosen = set(ids)
+        order = topological_order(chosen, chosen.__contains__, self.sources, age=int)
+        return [self.nodes[id] for id in order]
 
     def leading_to(self, tensors: Iterable[int]) -> list[Node]:
-        return self.in_order(reach([self.tensors[tensor].node for tensor in tensors], self.sources))
+        ends = (self.tensors[tensor].node for tensor in tensors)
+        return [self.nodes[id] for id in topological_order(ends, inputs_of=self.sources, age=int)]
 
     def with_effects(self, tensors: Iterable[int]) -> list[int]:
         """These tensors, and the effects of every call of a model that leads to them."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-import autograd_lab as al
+from autograd_lab import ops
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import ShapeError
 from autograd_lab.nn.module import Module
@@ -23,7 +23,7 @@ class ReLU(Module):
     """See `al.relu`."""
 
     def forward(self, x: Any) -> Tensor:
-        return al.relu(x)
+        return ops.relu(x)
 
 
 class LeakyReLU(Module):
@@ -33,21 +33,21 @@ class LeakyReLU(Module):
         self.negative_slope = negative_slope
 
     def forward(self, x: Any) -> Tensor:
-        return al.leaky_relu(x, self.negative_slope)
+        return ops.leaky_relu(x, self.negative_slope)
 
 
 class Sigmoid(Module):
     """See `al.sigmoid`."""
 
     def forward(self, x: Any) -> Tensor:
-        return al.sigmoid(x)
+        return ops.sigmoid(x)
 
 
 class Tanh(Module):
     """See `al.tanh`."""
 
     def forward(self, x: Any) -> Tensor:
-        return al.tanh(x)
+        return ops.tanh(x)
 
 
 class GELU(Module):
@@ -57,14 +57,14 @@ class GELU(Module):
         self.approximate = approximate
 
     def forward(self, x: Any) -> Tensor:
-        return al.gelu(x, self.approximate)
+        return ops.gelu(x, self.approximate)
 
 
 class Softplus(Module):
     """See `al.softplus`."""
 
     def forward(self, x: Any) -> Tensor:
-        return al.softplus(x)
+        return ops.softplus(x)
 
 
 class Softmax(Module):
@@ -74,7 +74,7 @@ class Softmax(Module):
         self.dim = dim
 
     def forward(self, x: Any) -> Tensor:
-        return al.softmax(x, _class_axis(self, x))
+        return ops.softmax(x, _class_axis(self, x))
 
 
 class LogSoftmax(Module):
@@ -84,7 +84,7 @@ class LogSoftmax(Module):
         self.dim = dim
 
     def forward(self, x: Any) -> Tensor:
-        return al.log_softmax(x, _class_axis(self, x))
+        return ops.log_softmax(x, _class_axis(self, x))
 
 
 def _class_axis(layer: Softmax | LogSoftmax, x: Any) -> int:

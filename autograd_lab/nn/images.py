@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import InitVar, dataclass
 from typing import Any
 
-import autograd_lab as al
+from autograd_lab import ops
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import ShapeError
 from autograd_lab.nn.layers import starting_weights
@@ -42,7 +42,7 @@ class Conv2d(Module):
 
     def forward(self, x: Any) -> Tensor:
         settings = (self.stride, self.padding, self.dilation, self.groups)
-        return al.conv2d(like(x, self.weight), self.weight, self.bias, *settings)
+        return ops.conv2d(like(x, self.weight), self.weight, self.bias, *settings)
 
 
 @dataclass(eq=False, repr=False)
@@ -69,7 +69,7 @@ class MaxPool2d(Module):
 
     def forward(self, x: Any) -> Tensor:
         settings = (self.stride, self.padding, self.dilation, self.ceil_mode)
-        return al.max_pool2d(x, self.kernel_size, *settings)
+        return ops.max_pool2d(x, self.kernel_size, *settings)
 
 
 @dataclass(eq=False, repr=False)
@@ -88,4 +88,4 @@ class AvgPool2d(Module):
 
     def forward(self, x: Any) -> Tensor:
         settings = (self.stride, self.padding, self.ceil_mode, self.count_include_pad)
-        return al.avg_pool2d(x, self.kernel_size, *settings)
+        return ops.avg_pool2d(x, self.kernel_size, *settings)

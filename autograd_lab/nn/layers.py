@@ -8,7 +8,8 @@ from typing import Any, overload
 
 import numpy as np
 
-import autograd_lab as al
+from autograd_lab import ops
+from autograd_lab.core import leaves
 from autograd_lab.core.dims import normalize_axis, size_of
 from autograd_lab.core.leaves import Variable
 from autograd_lab.core.promotion import as_tensor
@@ -23,7 +24,7 @@ def starting_weights(shape: tuple[int, ...], bias: bool) -> tuple[Variable, Vari
     bound = 1 / math.sqrt(math.prod(shape[1:]))
 
     def draw(shape: tuple[int, ...]) -> Variable:
-        return al.parameter(generator.uniform(-bound, bound, shape).astype(np.float32))
+        return leaves.parameter(generator.uniform(-bound, bound, shape).astype(np.float32))
 
     return draw(shape), draw(shape[:1]) if bias else None
 
@@ -41,7 +42,7 @@ class Linear(Module):
         self.weight, self.bias = starting_weights((out_features, in_features), bias)
 
     def forward(self, x: Any) -> Tensor:
-        return al.linear(like(x, self.weight), self.weight, self.bias)
+        return ops.linear(like(x, self.weight), self.weight, self.bias)
 
 
 class Embedding(Module):
@@ -55,10 +56,10 @@ class Embedding(Module):
         check_sizes(num_embeddings=num_embeddings, embedding_dim=embedding_dim)
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         shape = (num_embeddings, embedding_dim)
-        self.weight = al.parameter(generator.standard_normal(shape, np.float32))
+        self.weight = leaves.parameter(generator.standard_normal(shape, np.float32))
 
     def forward(self, tokens: Any) -> Tensor:
-        return al.embedding(tokens, self.weight)
+        return ops.embedding(tokens, self.weight)
 
 
 class Dropout(Module):
@@ -72,7 +73,7 @@ class Dropout(Module):
         self.p = dropping.Dropout(p).p  # the op checks it
 
     def forward(self, x: Any) -> Tensor:
-        return al.dropout(x, self.p)
+        return ops.dropout(x, self.p)
 
 
 class Flatten(Module):
@@ -90,7 +91,9 @@ class Flatten(Module):
         start, end = normalize_axis(self.start_dim, x.ndim), normalize_axis(self.end_dim, x.ndim)
         # -1 lets the shape follow when a graph is edited upstream.
         joined = size_of(x.shape[start : end + 1])
-        return al.reshape(x, (*x.shape[:start], -1 if x.size != 0 else joined, *x.shape[end + 1 :]))
+        return ops.reshape(
+            x, (*x.shape[:start], -1 if x.size != 0 else joined, *x.shape[end + 1 :])
+        )
 
 
 class Sequential(Module):

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-import autograd_lab as al
+from autograd_lab import ops
+from autograd_lab.core import leaves
 from autograd_lab.core.dims import as_shape
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import ShapeError
@@ -30,11 +31,11 @@ class BatchNorm(Module):
             raise ValueError(f"momentum lies between 0 and 1, but is {momentum}")
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
         ones = np.ones(num_features, np.float32)
-        self.weight = al.parameter(ones) if affine else None
-        self.bias = al.parameter(0 * ones) if affine else None
-        self.running_mean = al.tensor(0 * ones) if track_running_stats else None
-        self.running_var = al.tensor(ones) if track_running_stats else None
-        self.num_batches_tracked = al.tensor(0) if track_running_stats else None
+        self.weight = leaves.parameter(ones) if affine else None
+        self.bias = leaves.parameter(0 * ones) if affine else None
+        self.running_mean = leaves.tensor(0 * ones) if track_running_stats else None
+        self.running_var = leaves.tensor(ones) if track_running_stats else None
+        self.num_batches_tracked = leaves.tensor(0) if track_running_stats else None
 
     def forward(self, x: Any) -> Tensor:
         x = like(x, self.running_mean if self.weight is None else self.weight)
@@ -82,9 +83,9 @@ class LayerNorm(Module):
     ) -> None:
         self.normalized_shape, self.eps = as_shape(normalized_shape), eps
         ones = np.ones(self.normalized_shape, np.float32)
-        self.weight = al.parameter(ones) if elementwise_affine else None
-        self.bias = al.parameter(0 * ones) if elementwise_affine and bias else None
+        self.weight = leaves.parameter(ones) if elementwise_affine else None
+        self.bias = leaves.parameter(0 * ones) if elementwise_affine and bias else None
 
     def forward(self, x: Any) -> Tensor:
         x = like(x, self.weight)
-        return al.layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
+        return ops.layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)

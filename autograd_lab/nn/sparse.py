@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-import autograd_lab as al
+from autograd_lab.core import leaves
 from autograd_lab.core.arrays import Array, as_array
 from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.tensor import Tensor
@@ -41,11 +41,11 @@ class SparseLinear(Module):
             values = values.astype(np.float32)
         if isinstance(bias, (list, tuple)):
             bias = as_array(bias).astype(values.dtype)
-        self.values = al.parameter(values)
-        self.bias = None if bias is None else al.parameter(as_tensor(bias).value)
+        self.values = leaves.parameter(values)
+        self.bias = None if bias is None else leaves.parameter(as_tensor(bias).value)
         self.positions = self.pattern.variable
         self.output_min, self.output_max = output_min, output_max
-        self(al.input("x", (None, self.pattern.shape[1]), values.dtype))  # runs every check now
+        self(leaves.input("x", (None, self.pattern.shape[1]), values.dtype))  # runs every check now
 
     def forward(self, x: Any) -> Tensor:
         x = as_tensor(x)

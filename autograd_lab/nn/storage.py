@@ -7,14 +7,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-import autograd_lab as al
-from autograd_lab.core.backprop import topological_order
 from autograd_lab.core.context import context, quote, user_site
-from autograd_lab.core.leaves import Variable, changes
+from autograd_lab.core.leaves import Variable, changes, tensor
+from autograd_lab.core.ordering import topological_order
+from autograd_lab.core.primitives import Identity
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.core.trees import Path, leaves, rebuilt
 from autograd_lab.errors import GraphError
-from autograd_lab.ops.shapes import Identity
 from autograd_lab.tracing.reach import Reach
 from autograd_lab.tracing.tracer import is_parameter
 
@@ -60,7 +59,7 @@ def assigned(module: Any, name: str, value: Any) -> Any:
         )
     note_stored(module, name)
     is_state = is_stored(old) and not is_parameter(old)
-    return al.tensor(value) if is_state and isinstance(value, np.ndarray) else value
+    return tensor(value) if is_state and isinstance(value, np.ndarray) else value
 
 
 def _is_numbers(value: Any) -> bool:
@@ -96,7 +95,7 @@ def settle(module: Any) -> bool:
 
 
 def _as_state(value: Any) -> Variable:
-    state = al.tensor(value.value if isinstance(value, Tensor) else value)
+    state = tensor(value.value if isinstance(value, Tensor) else value)
     if isinstance(value, Tensor) and value.requires_grad:  # its gradient must still get through
         state.op, state.inputs, state._requires_grad = Identity(), (value,), True
     return state
@@ -131,8 +130,8 @@ def refuse_lost_parameters(modules: list[Any], found: Collection[Variable]) -> N
     for variable, name in reach.variables.items():
         if variable.requires_grad and variable.op is None and variable not in found:
             _refuse(name, "Keep it, or its layer, in an attribute of the model or in a list there")
-    for name, tensor in _computed_attributes(reach.modules):
-        history = topological_order([tensor], lambda node: node.requires_grad)
+    for name, result in _computed_attributes(reach.modules):
+        history = topological_order([result], lambda node: node.requires_grad)
         if not any(node.site.modules for node in history):  # then it is no activation
             if any(node.role == "parameter" and node not in found for node in history):
                 _refuse(name, "Put the whole formula inside, as in al.parameter(0.01 * array)")

@@ -2,7 +2,7 @@
 
 from autograd_lab.ops.activations import gelu, leaky_relu, relu, sigmoid, softplus, tanh
 from autograd_lab.ops.arithmetic import add, divide, multiply, negative, power, square, subtract
-from autograd_lab.ops.branching import cond
+from autograd_lab.ops.branching import cond, merge, switch
 from autograd_lab.ops.comparisons import (
     equal,
     greater,
@@ -14,7 +14,6 @@ from autograd_lab.ops.comparisons import (
     logical_or,
     not_equal,
 )
-from autograd_lab.ops.control import merge, switch
 from autograd_lab.ops.convolution import avg_pool2d, conv2d, max_pool2d
 from autograd_lab.ops.creation import astype, one_hot, ones_like, zeros_like
 from autograd_lab.ops.dropping import dropout

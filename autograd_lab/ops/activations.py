@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-import autograd_lab as al
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.op import Composite, Gradients, public
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.ops.arithmetic import MultiplyNoNan
+from autograd_lab.ops.arithmetic import MultiplyNoNan, square
+from autograd_lab.ops.elementary import exp
 from autograd_lab.ops.elementwise import Unary
-from autograd_lab.ops.selection import mask
+from autograd_lab.ops.selection import clip, mask
 
 
 class Relu(Unary, built_in=True):
@@ -57,7 +57,7 @@ class Tanh(Unary, built_in=True):
     kernel = np.tanh
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
-        return grad * (1 - al.square(output))
+        return grad * (1 - square(output))
 
 
 class Softplus(Unary, built_in=True):
@@ -91,7 +91,7 @@ class NormalCdf(Unary, built_in=True):
         np.divide(1, np.add(out, 1, out), out)
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
-        return MultiplyNoNan()(grad, al.exp(-0.5 * al.square(x)) * (1 / math.sqrt(2 * math.pi)))
+        return MultiplyNoNan()(grad, exp(-0.5 * square(x)) * (1 / math.sqrt(2 * math.pi)))
 
 
 @dataclass(eq=False, repr=False)
@@ -105,8 +105,8 @@ class Gelu(Composite, built_in=True):
             return MultiplyNoNan()(x, NormalCdf()(x))
         if self.approximate != "tanh":
             raise ValueError(f'approximate is "none" or "tanh", not {self.approximate!r}')
-        z = al.clip(x, -10, 10)  # the gate is flat out there, and the cube could overflow
-        gate = 0.5 + 0.5 * tanh(math.sqrt(2 / math.pi) * z * (1 + 0.044715 * al.square(z)))
+        z = clip(x, -10, 10)  # the gate is flat out there, and the cube could overflow
+        gate = 0.5 + 0.5 * tanh(math.sqrt(2 / math.pi) * z * (1 + 0.044715 * square(z)))
         return MultiplyNoNan()(x, gate)
 
 

@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-import autograd_lab as al
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.leaves import Literal
 from autograd_lab.core.op import Gradients, public
 from autograd_lab.core.samples import Positive, Sample
 from autograd_lab.core.tensor import Tensor
+from autograd_lab.ops.elementary import log
 from autograd_lab.ops.elementwise import Binary, Unary
+from autograd_lab.ops.selection import where
 
 
 class Add(Binary, built_in=True):
-    name, latex, precedence, least_kind = "add", "#1 + #2", 3, "i"
+    name, latex, least_kind = "add", "#1 + #2", "i"
     kernel = np.add
 
     def backward(self, grad: Tensor, output: Tensor, a: Tensor, b: Tensor) -> Gradients:
@@ -24,7 +25,7 @@ class Add(Binary, built_in=True):
 
 
 class Subtract(Binary, built_in=True):
-    name, latex, precedence, least_kind = "subtract", "#1 - #2", 3, "i"
+    name, latex, least_kind = "subtract", "#1 - #2", "i"
     kernel = np.subtract
 
     def backward(self, grad: Tensor, output: Tensor, a: Tensor, b: Tensor) -> Gradients:
@@ -32,7 +33,7 @@ class Subtract(Binary, built_in=True):
 
 
 class Multiply(Binary, built_in=True):
-    name, latex, precedence, least_kind = "multiply", r"#1 \odot #2", 2, "bi"
+    name, latex, least_kind = "multiply", r"#1 \odot #2", "bi"
     kernel = np.multiply
 
     def backward(self, grad: Tensor, output: Tensor, a: Tensor, b: Tensor) -> Gradients:
@@ -42,7 +43,7 @@ class Multiply(Binary, built_in=True):
 class MultiplyNoNan(Binary, built_in=True):
     """A product in which 0·∞ is 0, for formulas that have that limit."""
 
-    name, latex, precedence, in_place = "multiply_no_nan", Multiply.latex, 2, False
+    name, latex, in_place = "multiply_no_nan", Multiply.latex, False
 
     def kernel(self, a: Array, b: Array, out: Array) -> None:
         np.multiply(a, b, out)
@@ -63,7 +64,7 @@ class Divide(Binary, built_in=True):
 
 
 class Negative(Unary, built_in=True):
-    name, latex, precedence, least_kind = "negative", "-#1", 3, "i"
+    name, latex, least_kind = "negative", "-#1", "i"
     kernel = np.negative
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
@@ -71,7 +72,7 @@ class Negative(Unary, built_in=True):
 
 
 class Power(Binary, built_in=True):
-    name, latex, precedence, least_kind = "power", "{#1}^{#2}", 1, "i"
+    name, latex, least_kind = "power", "{#1}^{#2}", "i"
     kernel = np.power
     samples = [Sample(Positive((2, 3)), (3,)), Sample((2, 3), 3), Sample(Positive(()), ())]
 
@@ -81,16 +82,16 @@ class Power(Binary, built_in=True):
                 n = b.item()
                 return None if n == 0 else grad * (n * (a if n == 2 else a ** (n - 1)))
             # 0⁰ has slope 0, where the formula would give 0·∞.
-            return grad * (b * a ** al.where((a == 0) & (b == 0), 0, b - 1))
+            return grad * (b * a ** where((a == 0) & (b == 0), 0, b - 1))
 
         def for_exponent() -> Tensor:
-            return grad * (output * al.log(al.where((a == 0) & (b >= 0), 1, a)))
+            return grad * (output * log(where((a == 0) & (b >= 0), 1, a)))
 
         return for_base, for_exponent
 
 
 class Square(Unary, built_in=True):
-    name, latex, precedence, least_kind = "square", "{#1}^2", 1, "i"
+    name, latex, least_kind = "square", "{#1}^2", "i"
     kernel = np.square
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:

@@ -1,4 +1,4 @@
-"""`cond`: two functions, each built on its own side of a switch."""
+"""`switch` and `merge`, and `cond`, which builds a function on each side of a switch."""
 
 from __future__ import annotations
 
@@ -6,12 +6,43 @@ from collections.abc import Callable
 from typing import Any
 
 from autograd_lab.core.context import Setting, context
+from autograd_lab.core.guards import Merge, Switch
 from autograd_lab.core.leaves import Literal
-from autograd_lab.core.op import Op
+from autograd_lab.core.op import Op, public
 from autograd_lab.core.promotion import as_tensor, to_tensors
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError
-from autograd_lab.ops.control import Merge, Switch, as_predicate, merge
+
+
+def as_predicate(predicate: Any, *operands: Tensor) -> Tensor:
+    return as_tensor(predicate(*operands) if callable(predicate) else predicate)
+
+
+@public(Switch)
+def switch(data: Any, predicate: Any) -> tuple[Tensor, Tensor]:
+    """Route `data` to output 0 if the predicate is false, and to output 1 if it is true.
+
+    The other output is dead. The predicate is a one-element boolean tensor, or a function of
+    `data` that builds one.
+
+    >>> if_false, if_true = al.switch([1.0, 2.0], lambda x: x.sum() > 0)
+    >>> if_false.dead, if_true.value
+    (True, array([1., 2.]))
+    """
+    data = as_tensor(data)
+    predicate = as_predicate(predicate, data)
+    return Switch(False)(data, predicate), Switch(True)(data, predicate)
+
+
+@public(Merge)
+def merge(a: Any, b: Any, *more: Any) -> Tensor:
+    """Whichever input is alive. Exactly one must be, and it alone gets the gradient.
+
+    >>> if_false, if_true = al.switch(3.0, False)
+    >>> float(al.merge(-if_false, 2 * if_true))
+    -3.0
+    """
+    return Merge()(a, b, *more)
 
 
 class Branch:
@@ -38,7 +69,8 @@ class Branch:
             if operand is not None and position not in op.state_operands
         ]
         # One switched input is enough to guard most ops, so their literals can stay as they are.
-        varying = [i for i in present if op.tolerates_dead or not isinstance(operands[i], Literal)]
+        is_merge = isinstance(op, Merge)
+        varying = [i for i in present if is_merge or not isinstance(operands[i], Literal)]
         chosen = set(varying or present[:1])
         return [self.enter(x) if i in chosen else x for i, x in enumerate(operands)]
 

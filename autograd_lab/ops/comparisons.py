@@ -13,7 +13,7 @@ from autograd_lab.ops.elementwise import Binary, Unary
 
 
 class Comparison(Binary, built_in=True):
-    precedence, least_kind, differentiable = 4, "b", False
+    least_kind, differentiable = "b", False
 
     def infer_dtype(self, a: Tensor, b: Tensor) -> DType:
         return BOOL
@@ -60,7 +60,7 @@ class LogicalOr(Comparison, built_in=True):
 
 
 class LogicalNot(Unary, built_in=True):
-    name, latex, precedence = "logical_not", r"\lnot #1", 2
+    name, latex = "logical_not", r"\lnot #1"
     least_kind, differentiable = "b", False
     kernel = np.logical_not
 

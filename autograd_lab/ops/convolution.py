@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-import autograd_lab as al
 from autograd_lab.core.dims import is_known, may_equal
 from autograd_lab.core.op import Composite, public
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import ShapeError
-from autograd_lab.ops.creation import Copy
+from autograd_lab.ops.creation import Copy, ones_like
+from autograd_lab.ops.joining import pad
+from autograd_lab.ops.linear_algebra import add_bias
+from autograd_lab.ops.shapes import expand_dims
 from autograd_lab.ops.windows import Pair, Sliding, WindowMax, Windows
 
 
@@ -30,7 +32,7 @@ def _batch_last(x: Tensor) -> Tensor:
             "images have shape (batch, channels, height, width). "
             "Reshape flat rows first, as in x.reshape(-1, 1, 28, 28)."
         )
-    return al.expand_dims(x, -1) if x.ndim == 3 else x.transpose(1, 2, 3, 0)
+    return expand_dims(x, -1) if x.ndim == 3 else x.transpose(1, 2, 3, 0)
 
 
 def _batch_first(images: Tensor, like: Tensor) -> Tensor:
@@ -40,7 +42,7 @@ def _batch_first(images: Tensor, like: Tensor) -> Tensor:
 def _padded(images: Tensor, widths: list[Pair], fill: float = 0) -> Tensor:
     if not any(map(any, widths)):
         return Copy()(images)
-    return al.pad(images, ((0, 0), *widths, (0, 0)), constant_values=fill)
+    return pad(images, ((0, 0), *widths, (0, 0)), constant_values=fill)
 
 
 @dataclass(eq=False, repr=False)
@@ -49,8 +51,8 @@ class Conv2d(Composite, built_in=True):
     padding: Any = 0
     dilation: Any = 1
     groups: int = 1
-    name, latex, precedence = "conv2d", r"#1 \star #2 + #3", 3
-    operands, optional = ("x", "weight", "bias"), (2,)
+    name, latex = "conv2d", r"#1 \star #2 + #3"
+    operands = ("x", "weight", "bias")
     samples = [
         Sample((2, 2, 3, 4), (2, 2, 2, 2), (2,)),
         Sample((2, 1, 4, 5), (2, 1, 2, 3), None, stride=2, padding=(1, 2)),
@@ -85,7 +87,7 @@ class Conv2d(Composite, built_in=True):
         columns = windows.reshape(*stack, channels * size[0] * size[1], down * across * batch)
         rows = weight.reshape(*stack, filters // groups, columns.shape[-2])
         result = (rows @ columns).reshape(filters, down, across, batch)
-        return _batch_first(result if bias is None else al.add_bias(result, bias, axis=0), x)
+        return _batch_first(result if bias is None else add_bias(result, bias, axis=0), x)
 
     def widths(self, slide: Sliding) -> list[Pair]:
         if self.padding == "same":
@@ -153,7 +155,7 @@ class AvgPool2d(Pool2d, built_in=True):
         widths = self.widths(images, slide)
         divisor: Any = self.divisor_override or slide.size[0] * slide.size[1]
         if not self.divisor_override and (self.ceil_mode or not self.count_include_pad):
-            counted = al.ones_like(images[:1, :, :, :1])
+            counted = ones_like(images[:1, :, :, :1])
             if self.count_include_pad:
                 counted = _padded(counted, [(before, before) for before, _ in widths], 1)
                 counted = _padded(counted, [(0, after - before) for before, after in widths])

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from autograd_lab.core.arrays import INT64, Array, DType, as_dtype
-from autograd_lab.core.dims import Shape, as_shape, is_known
+from autograd_lab.core.dims import Shape, as_shape
 from autograd_lab.core.op import Composite, Gradients, Op, public
+from autograd_lab.core.primitives import OnesLike, ZerosLike
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import LabelError
@@ -61,22 +62,6 @@ class CastLike(Composite, built_in=True):
         return x if x.dtype == like.dtype else astype(x, like.dtype)
 
 
-class ZerosLike(Unary, built_in=True):
-    name, latex, least_kind, blocks_gradient = "zeros_like", "0", None, True
-    fill = 0
-
-    def kernel(self, x: Array, out: Array) -> None:
-        out.fill(self.fill)
-
-    def flops(self, output: Tensor, x: Tensor) -> int:
-        return 0
-
-
-class OnesLike(ZerosLike, built_in=True):
-    name, latex = "ones_like", "1"
-    fill = 1
-
-
 @dataclass(eq=False, repr=False)
 class Size(Op, built_in=True):
     """An unknown size, used as a number."""
@@ -85,10 +70,6 @@ class Size(Op, built_in=True):
     dtype: Any
     name, latex, operands = "size", "n", ()
     samples = [Sample(size=3, dtype="float64")]
-
-    @property
-    def can_evaluate(self) -> bool:  # type: ignore[override]
-        return is_known(self.size)
 
     def infer_shape(self) -> Shape:
         return ()
@@ -127,10 +108,6 @@ class OneHot(Op, built_in=True):
 
     def infer_dtype(self, labels: Tensor) -> DType:
         return as_dtype(self.dtype)
-
-    @property
-    def can_evaluate(self) -> bool:  # type: ignore[override]
-        return is_known(self.num_classes)
 
     def kernel(self, labels: Array, out: Array) -> None:
         columns = checked_labels(labels, self.num_classes).ravel()

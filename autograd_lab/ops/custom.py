@@ -22,7 +22,7 @@ TRIAL_SIZES = range(24, 2400, 24)  # stand in for unknown sizes. They divide by 
 
 
 class CustomOp(Op, built_in=True):
-    least_kind, pure, runs_to_infer = None, False, True
+    least_kind, pure = None, False
 
     def __init__(
         self, forward: Callable[..., Any], backward: Callable[..., Any], name: str
@@ -142,9 +142,6 @@ class CustomOp(Op, built_in=True):
     def backward(self, grad: Tensor, output: Tensor, *inputs: Tensor) -> Gradients:
         rules = [CustomGradient(self, position) for position in range(len(inputs))]
         return [lambda rule=rule: rule(grad, output, *inputs) for rule in rules]
-
-    def with_sizes(self, sizes: Any) -> CustomOp:
-        return self
 
 
 def _rename(shape: Shape, sizes: Mapping[Any, Any]) -> Shape:

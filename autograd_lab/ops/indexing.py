@@ -14,6 +14,7 @@ from autograd_lab.core.dims import Dim, Formula, Shape, broadcast, is_known
 from autograd_lab.core.leaves import Literal
 from autograd_lab.core.op import Gradients, Op
 from autograd_lab.core.promotion import as_tensor
+from autograd_lab.core.registry import registered
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, OutOfRangeError, ShapeError
@@ -51,10 +52,6 @@ class Index(Keyed, built_in=True):
     @property
     def is_view(self) -> bool:  # type: ignore[override]
         return not any(isinstance(part, str) for part in self.key)
-
-    @property
-    def can_evaluate(self) -> bool:  # type: ignore[override]
-        return is_known(self.key)
 
     def infer_shape(self, x: Tensor, *indices: Tensor) -> Shape:
         skipped = x.ndim - sum(part is not None and part is not ... for part in self.key)
@@ -121,10 +118,6 @@ class Scatter(Keyed, built_in=True):
     name, latex = "scatter", r"\operatorname{scatter}(#1)"
     samples = [Sample((3,), [0, 0, 1], key=ARRAY, shape=(4,)), Sample((2,), key=1, shape=(3, 2))]
 
-    @property
-    def can_evaluate(self) -> bool:  # type: ignore[override]
-        return is_known((self.key, self.shape))
-
     def infer_shape(self, values: Tensor, *indices: Tensor) -> Shape:
         return self.shape
 
@@ -183,6 +176,7 @@ class TruePositions(Op, built_in=True):
         return INT64
 
 
+@registered
 def index(x: Any, key: Any) -> Tensor:
     """x[key].
 

@@ -19,7 +19,7 @@ from autograd_lab.ops.shapes import expand_dims, squeeze, swapaxes
 
 
 class MatMul(Op, built_in=True):
-    name, latex, precedence = "matmul", r"#1 \, #2", 2
+    name, latex = "matmul", r"#1 \, #2"
     operands, least_kind = ("a", "b"), "i"
     kernel = np.matmul
     samples = [
@@ -79,7 +79,7 @@ def as_rows(x: Tensor) -> Tensor:
 @dataclass(eq=False, repr=False)
 class AddBias(Op, built_in=True):
     axis: int = -1
-    name, latex, precedence = "add_bias", "#1 + #2", 3
+    name, latex = "add_bias", "#1 + #2"
     operands, in_place = ("x", "bias"), True
     samples = [Sample((2, 3), (3,)), Sample((3, 2), (3,), axis=0), Sample((2, 3, 2), (3,), axis=1)]
     samples += [Sample((3, 2), (3, 1), axis=0)]
@@ -105,8 +105,8 @@ class AddBias(Op, built_in=True):
 
 
 class Linear(Composite, built_in=True):
-    name, latex, precedence = "linear", r"#1 \, {#2}^\top + #3", 3
-    operands, optional = ("x", "weight", "bias"), (2,)
+    name, latex = "linear", r"#1 \, {#2}^\top + #3"
+    operands = ("x", "weight", "bias")
     samples = [Sample((2, 3), (4, 3), (4,)), Sample((2, 2, 3), (2, 3), None)]
     samples += [Sample((3,), (2, 3), (2,))]
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-import autograd_lab as al
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.dims import Shape, normalize_axis, same_shape, size_of
 from autograd_lab.core.op import Composite, Gradients, Op, public
@@ -15,11 +14,14 @@ from autograd_lab.core.promotion import cast
 from autograd_lab.core.samples import Probabilities, Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, LabelError, ShapeError
-from autograd_lab.ops.arithmetic import MultiplyNoNan
-from autograd_lab.ops.creation import checked_labels
-from autograd_lab.ops.probabilities import LogSoftmax
+from autograd_lab.ops.activations import softplus
+from autograd_lab.ops.arithmetic import MultiplyNoNan, square
+from autograd_lab.ops.creation import checked_labels, one_hot
+from autograd_lab.ops.elementary import log
+from autograd_lab.ops.probabilities import LogSoftmax, log_softmax, softmax
 from autograd_lab.ops.reductions import shared_among
-from autograd_lab.ops.shapes import inverse
+from autograd_lab.ops.selection import where
+from autograd_lab.ops.shapes import expand_dims, inverse
 
 TOLERANCE = 1e-3  # on the sum of a row of probabilities
 
@@ -78,7 +80,7 @@ class ClassLoss(Loss, built_in=True):
         if target.ndim == scores.ndim:
             return cast(target, scores.dtype)
         axis = self.axis % scores.ndim
-        rows = al.one_hot(target, scores.shape[axis], scores.dtype)
+        rows = one_hot(target, scores.shape[axis], scores.dtype)
         if axis == target.ndim:
             return rows
         return rows.transpose(inverse((*range(axis), *range(axis + 1, scores.ndim), axis)))
@@ -86,7 +88,7 @@ class ClassLoss(Loss, built_in=True):
     def per_class(self, grad: Tensor, scores: Tensor) -> Tensor:
         """The gradient that reaches each sample's loss, ready to broadcast over the classes."""
         if self.reduction == "none":
-            return al.expand_dims(grad, self.axis)
+            return expand_dims(grad, self.axis)
         count = size_of(self.per_sample_shape(scores))
         return shared_among(grad, count) if self.reduction == "mean" else grad
 
@@ -116,8 +118,8 @@ class CrossEntropy(ClassLoss, built_in=True):
     def backward(self, grad: Tensor, output: Tensor, p: Tensor, target: Tensor) -> Gradients:
         grad, t = self.per_class(grad, p), self.target_rows(p, target)
         return (
-            lambda: -(t / al.where((t == 0) & (p == 0), 1, p)) * grad,
-            lambda: -al.log(p) * grad if target.ndim == p.ndim else None,
+            lambda: -(t / where((t == 0) & (p == 0), 1, p)) * grad,
+            lambda: -log(p) * grad if target.ndim == p.ndim else None,
         )
 
 
@@ -141,10 +143,10 @@ class SoftmaxCrossEntropy(ClassLoss, built_in=True):
         grad, has_rows = self.per_class(grad, logits), target.ndim == logits.ndim
 
         def for_logits() -> Tensor:
-            p, t = al.softmax(logits, self.axis), self.target_rows(logits, target)
+            p, t = softmax(logits, self.axis), self.target_rows(logits, target)
             return ((p * t.sum(self.axis, keepdims=True) if has_rows else p) - t) * grad
 
-        return for_logits, lambda: -al.log_softmax(logits, self.axis) * grad if has_rows else None
+        return for_logits, lambda: -log_softmax(logits, self.axis) * grad if has_rows else None
 
     def flops(self, output: Tensor, logits: Tensor, target: Tensor) -> int:
         return int(5 * logits.size)
@@ -173,7 +175,7 @@ class MseLoss(PairLoss, built_in=True):
     samples = [Sample((2, 3), (2, 3)), Sample((2,), (2,), reduction="none")]
 
     def per_element(self, prediction: Tensor, target: Tensor) -> Tensor:
-        return al.square(prediction - target)
+        return square(prediction - target)
 
 
 class UnitInterval(Op, built_in=True):
@@ -207,7 +209,7 @@ class BinaryCrossEntropyWithLogits(PairLoss, built_in=True):
         # Both forms equal ln(1 + eᶻ) - tz. Flipping the positive z keeps tiny losses accurate.
         positive = cast(logits > 0, logits.dtype)
         linear = MultiplyNoNan()(logits, positive - t)
-        return al.softplus(logits * (1 - 2 * positive)) + linear
+        return softplus(logits * (1 - 2 * positive)) + linear
 
 
 TAKE_LOGITS = ("softmax_cross_entropy", "binary_cross_entropy_with_logits")

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-import autograd_lab as al
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.context import context
 from autograd_lab.core.dims import as_shape, same_shape, size_of
@@ -16,7 +15,10 @@ from autograd_lab.core.promotion import as_tensor, cast
 from autograd_lab.core.samples import Positive, Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import ShapeError
+from autograd_lab.ops.arithmetic import square
+from autograd_lab.ops.elementary import sqrt
 from autograd_lab.ops.modes import FollowsMode
+from autograd_lab.ops.selection import where
 from autograd_lab.ops.state import Track
 
 
@@ -28,7 +30,7 @@ class Standardize(Op, built_in=True):
     """
 
     axes: tuple[int, ...]
-    name, latex, precedence = "standardize", r"#2 \odot #3", 2
+    name, latex = "standardize", r"#2 \odot #3"
     operands = ("x", "centered", "scale")
 
     def kernel(self, x: Array, centered: Array, scale: Array, out: Array) -> None:
@@ -45,8 +47,8 @@ class Standardize(Op, built_in=True):
 def _standardize(x: Tensor, axes: tuple[int, ...], eps: float) -> tuple[Tensor, Tensor, Tensor]:
     mean = x.mean(axes, keepdims=True)
     centered = x - mean
-    variance = al.square(centered).mean(axes, keepdims=True)
-    return Standardize(axes)(x, centered, 1 / al.sqrt(variance + eps)), mean, variance
+    variance = square(centered).mean(axes, keepdims=True)
+    return Standardize(axes)(x, centered, 1 / sqrt(variance + eps)), mean, variance
 
 
 @dataclass(eq=False, repr=False)
@@ -54,7 +56,7 @@ class LayerNorm(Composite, built_in=True):
     normalized_shape: Any
     eps: float = 1e-5
     name, latex = "layer_norm", r"\operatorname{LN}(#1; #2, #3)"
-    operands, optional = ("x", "weight", "bias"), (1, 2)
+    operands = ("x", "weight", "bias")
     samples = [Sample((2, 4), (4,), (4,), normalized_shape=4)]
     samples += [Sample((2, 2, 3), None, None, normalized_shape=(2, 3))]
 
@@ -75,16 +77,24 @@ class BatchNorm(FollowsMode, built_in=True):
     eps: float = 1e-5
     name, latex, pure = "batch_norm", r"\operatorname{BN}(#1; #4, #5)", False
     operands = ("x", "running_mean", "running_var", "weight", "bias", "batches_seen")
-    optional, uncast, state_operands = (1, 2, 3, 4, 5), (1, 2, 5), (1, 2, 5)
+    uncast = state_operands = (1, 2, 5)
     samples = [
         Sample((4, 3), None, None, (3,), (3,), training=True),
         Sample((2, 2, 2, 2), None, None, None, None, training=True),
         Sample((2, 3, 2), (3,), Positive((3,)), (3,), (3,), training=False),
     ]
 
-    def expand(self, x: Tensor, *others: Tensor | None) -> Tensor:
-        running_mean, running_var, weight, bias, batches_seen = others + (None,) * (5 - len(others))
-        if x.ndim < 2 or any(t is not None and t.shape != x.shape[1:2] for t in others[:4]):
+    def expand(
+        self,
+        x: Tensor,
+        running_mean: Tensor | None = None,
+        running_var: Tensor | None = None,
+        weight: Tensor | None = None,
+        bias: Tensor | None = None,
+        batches_seen: Tensor | None = None,
+    ) -> Tensor:
+        vectors = (running_mean, running_var, weight, bias)
+        if x.ndim < 2 or any(t is not None and t.shape != x.shape[1:2] for t in vectors):
             raise ShapeError(
                 "it takes (batch, channels, ...) and one number per channel for the rest"
             )
@@ -107,8 +117,8 @@ class BatchNorm(FollowsMode, built_in=True):
         result, mean, variance = _standardize(x, axes, self.eps)
         training = self.mode()
         if running_mean is not None and running_var is not None:
-            scale = per_channel(1 / al.sqrt(running_var + self.eps))
-            result = al.where(training, result, (x - per_channel(running_mean)) * scale)
+            scale = per_channel(1 / sqrt(running_var + self.eps))
+            result = where(training, result, (x - per_channel(running_mean)) * scale)
         result = result if weight is None else result * per_channel(weight)
         result = result if bias is None else result + per_channel(bias)
         rates, pairs = [], []

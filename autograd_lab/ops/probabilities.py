@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-import autograd_lab as al
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.dims import Shape, normalize_axes
 from autograd_lab.core.op import Gradients, Op, public
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
+from autograd_lab.ops import reductions
 from autograd_lab.ops.collapsing import extreme, total
+from autograd_lab.ops.elementary import exp
 from autograd_lab.ops.reductions import Reduction
 
 
@@ -52,7 +53,7 @@ class LogSoftmax(Softmax, built_in=True):
         np.subtract(out, np.log1p(others), out=out)
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
-        return grad - al.exp(output) * _total(grad, self.axis)
+        return grad - exp(output) * _total(grad, self.axis)
 
 
 class LogSumExp(Reduction, built_in=True):
@@ -89,7 +90,7 @@ def _sum(x: Array, axis: Any) -> Any:
 
 
 def _total(x: Tensor, axis: Any) -> Tensor:
-    return al.sum(x, axis, keepdims=True) if x.ndim else x
+    return reductions.sum(x, axis, keepdims=True) if x.ndim else x
 
 
 @public(Softmax)

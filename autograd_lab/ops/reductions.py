@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-import autograd_lab as al
 from autograd_lab.core.arrays import INT64, Array, DType
 from autograd_lab.core.dims import Dim, Shape, normalize_axes, normalize_axis, size_of
 from autograd_lab.core.op import Composite, Gradients, Op, public
@@ -15,8 +14,11 @@ from autograd_lab.core.promotion import cast
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import ShapeError
+from autograd_lab.ops.arithmetic import square
 from autograd_lab.ops.collapsing import extreme, kept, total
+from autograd_lab.ops.elementary import sqrt
 from autograd_lab.ops.selection import mask
+from autograd_lab.ops.shapes import broadcast_to
 
 
 def shared_among(x: Tensor, count: Any) -> Tensor:
@@ -70,7 +72,7 @@ class Sum(Reduction, built_in=True):
         out[...] = total(x, self.axis, out.dtype).reshape(out.shape)
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
-        return al.broadcast_to(self.with_axes(grad, x), x.shape)
+        return broadcast_to(self.with_axes(grad, x), x.shape)
 
 
 class Mean(Reduction, built_in=True):
@@ -82,7 +84,7 @@ class Mean(Reduction, built_in=True):
         out[...] = total(x, self.axis, out.dtype).reshape(out.shape) / count
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
-        return al.broadcast_to(shared_among(self.with_axes(grad, x), self.count(x)), x.shape)
+        return broadcast_to(shared_among(self.with_axes(grad, x), self.count(x)), x.shape)
 
 
 class Extreme(Reduction, built_in=True):
@@ -134,7 +136,7 @@ class Var(Composite, Reduction, built_in=True):
     samples = [*Reduction.samples, Sample((4, 2), axis=0, ddof=1)]
 
     def expand(self, x: Tensor) -> Tensor:
-        squares = al.square(x - mean(x, self.axis, keepdims=True))
+        squares = square(x - mean(x, self.axis, keepdims=True))
         if not self.ddof:
             return mean(squares, self.axis, keepdims=self.keepdims)
         freedom: float | Dim = self.count(x) - self.ddof
@@ -148,7 +150,7 @@ class Std(Var, built_in=True):
 
     def expand(self, x: Tensor) -> Tensor:
         variance = super().expand(x)
-        return al.sqrt(mask(variance, variance != 0))  # the root's infinite slope at 0 stops here
+        return sqrt(mask(variance, variance != 0))  # the root's infinite slope at 0 stops here
 
 
 @dataclass(eq=False, repr=False)

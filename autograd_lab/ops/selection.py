@@ -18,7 +18,7 @@ from autograd_lab.ops.elementwise import Binary, Unary
 class Mask(Op, built_in=True):
     """x where `keep` holds, and zero elsewhere, even where x is NaN or infinite."""
 
-    name, latex, precedence = "mask", r"#1 \odot [#2]", 2
+    name, latex = "mask", r"#1 \odot [#2]"
     operands, uncast = ("x", "keep"), (1,)
     elementwise = in_place = True
     samples = [Sample((2, 3), [True, False, True])]

@@ -12,38 +12,17 @@ from autograd_lab.core.dims import (
     Shape,
     as_shape,
     broadcast,
-    is_known,
     may_equal,
     normalize_axes,
     normalize_axis,
     same_shape,
     size_of,
 )
-from autograd_lab.core.op import Composite, Gradients, Op, public
+from autograd_lab.core.op import Composite, Gradients, public
+from autograd_lab.core.primitives import StopGradient, View
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import ShapeError
-
-
-class View(Op, built_in=True):
-    """An op that moves no data."""
-
-    is_view, least_kind = True, None
-
-
-class Identity(View, built_in=True):
-    name, latex = "identity", "#1"
-    samples = [Sample((2, 3))]
-
-    def view(self, x: Array) -> Array:
-        return x
-
-    def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
-        return grad
-
-
-class StopGradient(Identity, built_in=True):
-    name, latex, blocks_gradient = "stop_gradient", r"\operatorname{stop}(#1)", True
 
 
 @dataclass(eq=False, repr=False)
@@ -52,10 +31,6 @@ class ToShape(View, built_in=True):
 
     def __post_init__(self) -> None:
         self.shape = as_shape(self.shape)
-
-    @property
-    def can_evaluate(self) -> bool:  # type: ignore[override]
-        return is_known(self.shape)
 
 
 class Reshape(ToShape, built_in=True):
@@ -102,7 +77,7 @@ class BroadcastTo(ToShape, built_in=True):
 @dataclass(eq=False, repr=False)
 class Transpose(View, built_in=True):
     axes: Any = None
-    name, latex, precedence = "transpose", r"{#1}^\top", 1
+    name, latex = "transpose", r"{#1}^\top"
     samples = [Sample((2, 3)), Sample((2, 3, 4), axes=(1, -1, 0)), Sample(())]
 
     def order(self, x: Tensor) -> tuple[int, ...]:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-import autograd_lab as al
 from autograd_lab.core.arrays import Array, as_array
 from autograd_lab.core.dims import Shape, may_equal
 from autograd_lab.core.op import Composite, Gradients, Op, public
@@ -17,7 +16,8 @@ from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, ShapeError
 from autograd_lab.ops.creation import Copy
-from autograd_lab.ops.linear_algebra import as_rows
+from autograd_lab.ops.linear_algebra import add_bias, as_rows
+from autograd_lab.ops.selection import clip
 from autograd_lab.ops.sparsity import Pattern, filled, split_weight
 
 # (input, weight and bias) -> what the product is computed in. The output has the input's dtype.
@@ -45,7 +45,6 @@ class CsrMatMul(Patterned, built_in=True):
 
     transposed: bool = False
     name, latex, operands = "csr_matmul", r"\operatorname{csr}(#1) \, #2", ("values", "columns")
-    precedence = 2
     samples = [Sample((3,), (3, 2), pattern=EXAMPLE)]
     samples += [Sample((3,), (2, 1), pattern=EXAMPLE, transposed=True)]
 
@@ -126,7 +125,7 @@ class SparseLinear(Composite, built_in=True):
     output_min: float = -math.inf
     output_max: float = math.inf
     name, latex = "sparse_linear", r"\operatorname{clip}(#1 \, \operatorname{sparse}(#2)^\top + #3)"
-    operands, optional, least_kind = ("x", "values", "bias"), (2,), None
+    operands, least_kind = ("x", "values", "bias"), None
     samples = [
         Sample((2, 3), (3,), (2,), pattern=EXAMPLE),
         Sample((2, 2, 3), (3,), None, pattern=EXAMPLE, output_min=-0.5, output_max=1.0),
@@ -161,9 +160,9 @@ class SparseLinear(Composite, built_in=True):
         else:
             result = rows @ Densify(self.pattern)(values).T
         if bias is not None:
-            result = al.add_bias(result, bias)
+            result = add_bias(result, bias)
         if (self.output_min, self.output_max) != (-math.inf, math.inf):
-            result = al.clip(result, self.output_min, self.output_max)
+            result = clip(result, self.output_min, self.output_max)
         return cast(result, x.dtype).reshape(*x.shape[:-1], outputs)
 
 

@@ -13,9 +13,9 @@ from autograd_lab.core.context import Setting, context
 from autograd_lab.core.dims import Shape
 from autograd_lab.core.leaves import Variable, replace_all
 from autograd_lab.core.op import Gradients
+from autograd_lab.core.primitives import View
 from autograd_lab.core.promotion import cast
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.ops.shapes import View
 
 
 class Write(View, built_in=True):

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from autograd_lab.core.arrays import BOOL, Array, DType
-from autograd_lab.core.dims import Shape, is_known
+from autograd_lab.core.dims import Shape
 from autograd_lab.core.op import Gradients, Op
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
@@ -49,7 +49,7 @@ class Sliding(Op, built_in=True):
 class Windows(Sliding, built_in=True):
     """Every window, as a view of shape (channels, its height, its width, down, across, batch)."""
 
-    name, latex, is_view = "windows", r"\operatorname{windows}(#1)", True
+    name, latex = "windows", r"\operatorname{windows}(#1)"
     samples = [Sample((2, 4, 5, 2), size=(2, 2), stride=(1, 2), dilation=(2, 1))]
 
     def infer_shape(self, x: Tensor) -> Shape:
@@ -78,10 +78,6 @@ class Fold(Sliding, built_in=True):
     samples = [
         Sample((1, 2, 2, 2, 2, 2), size=(2, 2), stride=(1, 2), dilation=(1, 1), image=(3, 5))
     ]
-
-    @property
-    def can_evaluate(self) -> bool:  # type: ignore[override]
-        return is_known(self.image)
 
     def infer_shape(self, windows: Tensor) -> Shape:
         return (windows.shape[0], *self.image, windows.shape[-1])
@@ -124,7 +120,7 @@ class FirstMatch(Op, built_in=True):
     """Marks, in each window, the first element that equals that window's result."""
 
     name, latex = "first_match", r"#1 = #2"
-    operands, precedence, differentiable = ("windows", "results"), 4, False
+    operands, differentiable = ("windows", "results"), False
     samples = [Sample([[[[[[1.0]]], [[[1.0]]]]]], [[[[1.0]]]])]
 
     def infer_shape(self, windows: Tensor, results: Tensor) -> Shape:

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-import autograd_lab as al
+from autograd_lab import ops
+from autograd_lab.core import leaves
 from autograd_lab.core.leaves import Variable, changes
 from autograd_lab.core.promotion import cast
 from autograd_lab.core.showable import Showable
@@ -65,7 +66,7 @@ class Optimizer(Showable):
             raise GraphError("the optimizer got no parameters")
         self._parameters: list[Variable] = list(dict.fromkeys(given))  # type: ignore[arg-type]
         self._state: dict[Variable, dict[str, Variable]] = {}
-        self._steps = al.tensor(0)
+        self._steps = leaves.tensor(0)
         self._own_state: set[str] = set()
         self.lr = lr
         self.max_grad_norm = max_grad_norm
@@ -102,11 +103,11 @@ class Optimizer(Showable):
     def state(self, parameter: Variable) -> dict[str, Variable]:
         """A parameter's slots, and under "step" the number of updates that it has had."""
         if parameter not in self._state:
-            self._state[parameter] = {"step": al.tensor(0)}
+            self._state[parameter] = {"step": leaves.tensor(0)}
         state = self._state[parameter]
         for slot in self.slots:
             if slot not in state:
-                state[slot] = al.tensor(np.zeros(parameter.shape, parameter.dtype))
+                state[slot] = leaves.tensor(np.zeros(parameter.shape, parameter.dtype))
             elif state[slot].dtype != parameter.dtype:
                 state[slot].replace(state[slot].value.astype(parameter.dtype))
         return state
@@ -136,8 +137,8 @@ class Optimizer(Showable):
         if self.max_grad_norm is None:
             return gradients
         # The squares of an exploding float32 gradient would overflow just when clipping matters.
-        first, *others = (al.square(cast(grad, np.dtype(float))).sum() for grad in gradients)
-        scale = al.minimum(self.max_grad_norm / (al.sqrt(sum(others, first)) + 1e-6), 1)
+        first, *others = (ops.square(cast(grad, np.dtype(float))).sum() for grad in gradients)
+        scale = ops.minimum(self.max_grad_norm / (ops.sqrt(sum(others, first)) + 1e-6), 1)
         return [grad * cast(scale, grad.dtype) for grad in gradients]
 
     def step(self) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-import autograd_lab as al
+from autograd_lab import ops
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.optim.optimizer import LearningRate, Optimizer, State
 
@@ -88,12 +88,12 @@ class RMSprop(Optimizer):
     ) -> tuple[Tensor, State]:
         if self.weight_decay:
             grad = grad + self.weight_decay * weight
-        spread = self.alpha * state["mean_square"] + (1 - self.alpha) * al.square(grad)
+        spread = self.alpha * state["mean_square"] + (1 - self.alpha) * ops.square(grad)
         new = {"mean_square": spread}
         if self.centered:
             new["mean"] = self.alpha * state["mean"] + (1 - self.alpha) * grad
-            spread = al.relu(spread - al.square(new["mean"]))  # rounding can make it negative
-        direction = grad / (al.sqrt(spread) + self.eps)
+            spread = ops.relu(spread - ops.square(new["mean"]))  # rounding can make it negative
+        direction = grad / (ops.sqrt(spread) + self.eps)
         if self.momentum:
             new["velocity"] = direction = self.momentum * state["velocity"] + direction
         return weight - lr * direction, new
@@ -144,8 +144,8 @@ class Adam(Optimizer):
         self, weight: Tensor, grad: Tensor, state: State, step_size: Tensor, eps: Tensor
     ) -> tuple[Tensor, State]:
         m = self.betas[0] * state["gradient_sum"] + grad
-        v = self.betas[1] * state["square_sum"] + al.square(grad)
-        return weight - step_size * (m / (al.sqrt(v) + eps)), {"gradient_sum": m, "square_sum": v}
+        v = self.betas[1] * state["square_sum"] + ops.square(grad)
+        return weight - step_size * (m / (ops.sqrt(v) + eps)), {"gradient_sum": m, "square_sum": v}
 
 
 class AdamW(Adam):

@@ -14,11 +14,11 @@ import numpy as np
 
 from autograd_lab.core.context import Line, Setting, quote
 from autograd_lab.core.leaves import Variable, replace_all
+from autograd_lab.core.primitives import Identity
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.core.trees import leaves, mapped
 from autograd_lab.errors import GraphError
 from autograd_lab.ops.modes import Flag
-from autograd_lab.ops.shapes import Identity
 from autograd_lab.ops.state import Assign
 from autograd_lab.tracing.carrying import is_carried
 from autograd_lab.tracing.places import Place, Watch, undo

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 from autograd_lab.core.context import Line, Setting, context, quote, user_site
 from autograd_lab.core.leaves import Literal, Variable
 from autograd_lab.core.op import Op
+from autograd_lab.core.primitives import Identity
 from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.tensor import Tensor, serials
 from autograd_lab.core.trees import leaves, mapped
 from autograd_lab.errors import GraphError, ShapeError
 from autograd_lab.ops.modes import Flag, ModuleMode
-from autograd_lab.ops.shapes import Identity, stop_gradient
+from autograd_lab.ops.shapes import stop_gradient
 from autograd_lab.ops.state import Assign
 from autograd_lab.tracing.comparison import same
 from autograd_lab.tracing.places import Place, attribute, undo
@@ -100,6 +101,7 @@ class Tracer:
         self._flags = [attribute(module._flag, "training", "") for module in self.reach.modules]
         self._streams = streams = self.reach.streams()
         tracing = {"lazy": True, "tracer": self, "call": self.owner, "site": None, "owner": None}
+        tracing["effects"] = self.effects
         try:
             with Setting(**{**call.surroundings, **tracing, "training": None}):
                 self.result = mapped(self._own, call.function(*call.args, **call.kwargs))
@@ -153,7 +155,7 @@ class Tracer:
 
     def is_constant(self, op: Op, inputs: Sequence[Tensor]) -> bool:
         """Whether an op can be computed at once, so that the model may keep its result."""
-        if not inputs or not op.pure or op.starts_branch:
+        if not inputs or not op.pure or op.routes:
             return False
         are_known = (x.array is not None and not x.requires_grad for x in inputs)
         return all(are_known) and all(

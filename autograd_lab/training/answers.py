@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from autograd_lab.compiler.program import Program
 from autograd_lab.core.arrays import Array
 from autograd_lab.graph.records import Node
+from autograd_lab.runtime.program import Program
 from autograd_lab.training.loop import Loop
 from autograd_lab.training.metrics import Gauge, always_computed, operands, read, watching
 from autograd_lab.training.samples import Feeds

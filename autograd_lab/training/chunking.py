@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-import autograd_lab as al
+from autograd_lab.core import leaves
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.context import Setting
 from autograd_lab.core.dims import Dim, normalize_axes
@@ -83,11 +83,11 @@ def loss_from(graph: Graph, totals: Mapping[int, Array], feeds: Mapping[str, Arr
     def sources(id: int) -> list[int]:
         return [] if tables.nodes[id].outputs[0] in totals else tables.sources(id)
 
-    tensors: dict[int, Tensor] = {id: al.tensor(array) for id, array in totals.items()}
+    tensors: dict[int, Tensor] = {id: leaves.tensor(array) for id, array in totals.items()}
     with Setting(training=False, tracking=False):
         for node in tables.in_order(reach([tables.tensors[graph.loss].node], sources)):
             if isinstance(node.leaf, Placeholder):
-                tensors[node.outputs[0]] = al.tensor(feeds[str(node.name)])
+                tensors[node.outputs[0]] = leaves.tensor(feeds[str(node.name)])
             elif node.outputs[0] not in totals:
                 made = apply_node(node, tensors, sizes) if node.leaf is None else [node.leaf]
                 tensors.update(zip(node.outputs, made))

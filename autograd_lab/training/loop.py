@@ -9,10 +9,10 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from autograd_lab.compiler.program import Program
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.randomness import generator, rewinding
 from autograd_lab.errors import GraphError, ShapeError
+from autograd_lab.runtime.program import Program
 from autograd_lab.training.curve import Curve
 from autograd_lab.training.history import History
 from autograd_lab.training.metrics import Evaluator

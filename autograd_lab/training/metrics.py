@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-import autograd_lab as al
-from autograd_lab.compiler.program import Program
+from autograd_lab import ops
+from autograd_lab.core import leaves
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.context import Setting, Site
 from autograd_lab.core.differentiate import gradients_of
@@ -20,6 +20,7 @@ from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.records import Node
 from autograd_lab.graph.replay import apply_node
 from autograd_lab.graph.tables import reach
+from autograd_lab.runtime.program import Program
 from autograd_lab.training.chunking import Totals, loss_from, totals_of
 from autograd_lab.training.samples import Feeds, Samples, sample_axes
 
@@ -63,8 +64,8 @@ class Gauge:
         graph, node = self.graph, self.cross_entropy
         assert node is not None and graph.loss is not None
         fills: dict[Any, Any] = {
-            node.inputs[0]: al.zeros_like,
-            node.outputs[0]: lambda x: al.zeros_like(x) + al.input(FILL, (), x.dtype),
+            node.inputs[0]: ops.zeros_like,
+            node.outputs[0]: lambda x: ops.zeros_like(x) + leaves.input(FILL, (), x.dtype),
         }
         tensors: dict[int, Tensor] = {}
         with Setting(lazy=True, recording=True, training=False, site=Site()):

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from autograd_lab.compiler.program import Program
 from autograd_lab.core.arrays import Array
 from autograd_lab.datasets.dataset import Dataset
 from autograd_lab.errors import GraphError, MissingValueError, ShapeError
+from autograd_lab.runtime.program import Program
 
 Feeds = dict[str, Array]
 

@@ -2,9 +2,9 @@
 
 import sys
 
-from autograd_lab.compiler.program import Program
-from autograd_lab.compiler.snapshot import Snapshot, variables_changed_by
 from autograd_lab.optim import Optimizer
+from autograd_lab.runtime.program import Program
+from autograd_lab.runtime.snapshot import Snapshot, variables_changed_by
 from autograd_lab.tracing.places import undo
 from autograd_lab.tracing.reach import Reach
 from autograd_lab.training.samples import Feeds

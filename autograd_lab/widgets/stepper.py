@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ipywidgets as widgets
 
-from autograd_lab.compiler.trace import Trace
+from autograd_lab.debug.trace import Trace
 from autograd_lab.display import markup
 from autograd_lab.widgets.stepper_walk import Walk
 from autograd_lab.widgets.still import Still

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from autograd_lab.compiler.records import Step, Value
-from autograd_lab.compiler.trace import Trace
+from autograd_lab.debug.records import Step, Value
+from autograd_lab.debug.trace import Trace
 from autograd_lab.display import circuit, dot, figures, markup
 from autograd_lab.display.circuit import gate_id, wire_id
 from autograd_lab.display.markup import PHASE_COLOURS, Html

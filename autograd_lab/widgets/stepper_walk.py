@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from autograd_lab.compiler.records import ChainTerm, Step, Value
-from autograd_lab.compiler.trace import Trace
 from autograd_lab.core.arrays import Array
+from autograd_lab.core.guards import Switch
+from autograd_lab.debug.records import ChainTerm, Step, Value
+from autograd_lab.debug.trace import Trace
 from autograd_lab.display import chain, latex, markup, typeset
 from autograd_lab.display.arrays import brief_html
 from autograd_lab.display.dot import shape_text
@@ -14,7 +15,6 @@ from autograd_lab.display.markup import PHASE_COLOURS, Html
 from autograd_lab.display.schedule_pages import source_html, step_remarks, step_storage
 from autograd_lab.display.trace_pages import finding_html, rule_html
 from autograd_lab.errors import GraphError
-from autograd_lab.ops.control import Switch
 from autograd_lab.widgets.stepper_scene import scene_of
 
 MOST_ARRAYS = 4  # inputs shown for one step

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
-from autograd_lab.compiler.program import Program
+from autograd_lab.runtime.program import Program
 from autograd_lab.training import History, Loop, fitting
 from autograd_lab.training.health import Health
 from autograd_lab.training.loop import Callback, checked_callback, whole_number

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import ipywidgets as widgets
 
-import autograd_lab as al
 from autograd_lab.core.randomness import rewinding
 from autograd_lab.display import markup
 from autograd_lab.errors import NumericalError
@@ -22,6 +21,7 @@ from autograd_lab.widgets.panels.layers import layers
 from autograd_lab.widgets.panels.predictions import Predictions
 from autograd_lab.widgets.panels.progress import curves, status
 from autograd_lab.widgets.panels.weights import weights
+from autograd_lab.widgets.stepper import Stepper
 from autograd_lab.widgets.trainer_sliders import Sliders
 
 if TYPE_CHECKING:
@@ -150,7 +150,7 @@ class TrainerView:
 
     def _open_stepper(self) -> None:
         trace = self.trainer.program.trace(self.trainer.next_batch())
-        self.stepper.children = [al.Stepper(trace)]
+        self.stepper.children = [Stepper(trace)]
         self._inspected = self.trainer.optimizer.lr, self.trainer.batch_size
 
     def _draw_stepper(self) -> None:

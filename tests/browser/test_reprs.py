@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 import autograd_lab as al
-from autograd_lab.core.op import OPS
+from autograd_lab.core.registry import OPS
 from tests.browser.reading import FAULTS
 from tests.display.things import AWKWARD, Page, X, Y, classifier, everything, textbook
 

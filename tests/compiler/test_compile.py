@@ -10,8 +10,8 @@ import pytest
 
 import autograd_lab as al
 from autograd_lab import nn, optim
-from autograd_lab.compiler import cache
-from autograd_lab.compiler import program as program_module
+from autograd_lab.runtime import cache
+from autograd_lab.runtime import program as program_module
 from tests.support import MODES, batch, close, same_state, value_and_gradients
 
 X, Y = batch()

@@ -5,10 +5,10 @@ import pytest
 
 import autograd_lab as al
 from autograd_lab import optim
+from autograd_lab.core.primitives import Identity
 from autograd_lab.core.randomness import generator
 from autograd_lab.ops.activations import Relu
 from autograd_lab.ops.elementwise import Unary
-from autograd_lab.ops.shapes import Identity
 from tests.optim.test_optimizers import descend
 from tests.support import MODES, close, value_and_gradients
 

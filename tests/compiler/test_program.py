@@ -9,8 +9,8 @@ import pytest
 
 import autograd_lab as al
 from autograd_lab import nn, optim
-from autograd_lab.compiler import cache
 from autograd_lab.core.randomness import generator
+from autograd_lab.runtime import cache
 from tests.support import batch, classifier, close, same_state
 
 X, Y = batch()

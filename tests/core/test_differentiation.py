@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import autograd_lab as al
-from autograd_lab.core import jacobians
+from autograd_lab.transforms import jacobians
 from tests.support import close
 
 V = np.array([0.3, -0.7, 1.1])

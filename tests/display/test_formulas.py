@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import autograd_lab as al
-from autograd_lab.core.op import OPS
+from autograd_lab.core.registry import OPS
 from autograd_lab.display import chain, latex
 from autograd_lab.display.formula import NO_SAMPLE, op_formulas
 from tests.display.things import AWKWARD, X, Y, classifier, page, plain, textbook

@@ -3,7 +3,7 @@ import re
 import pytest
 
 import autograd_lab as al
-from autograd_lab.core.op import OPS
+from autograd_lab.core.registry import OPS
 from autograd_lab.display import latex, typeset
 from autograd_lab.display.formula import formulas_html
 from tests.display.things import AWKWARD, Page, page

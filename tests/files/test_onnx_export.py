@@ -6,12 +6,13 @@ import pytest
 
 import autograd_lab as al
 from autograd_lab import nn
-from autograd_lab.core.op import OPS, Composite
+from autograd_lab.core.guards import Merge
+from autograd_lab.core.op import Composite
 from autograd_lab.core.randomness import generator
+from autograd_lab.core.registry import OPS
 from autograd_lab.files import onnx_writer
 from autograd_lab.files.onnx_export_ops import RULES
 from autograd_lab.files.onnx_reader import all_graphs
-from autograd_lab.ops.control import Merge
 from tests.files.training_run import make_model
 from tests.support import classifier, same_state
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import autograd_lab as al
-from autograd_lab.core.op import OPS
+from autograd_lab.core.registry import OPS
 from autograd_lab.ops import losses
 from tests.support import SAMPLES, close, finite_differences, varying
 

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
-import autograd_lab as al
+from autograd_lab import ops
 from autograd_lab.compiler.computation import Computation, Uses, rewrite
 from autograd_lab.compiler.passes.sharing import folded
 from autograd_lab.core.dims import broadcast
 from autograd_lab.core.leaves import Literal
+from autograd_lab.core.primitives import Identity
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ops.arithmetic import Add, Divide, Multiply, Negative, Power, Subtract
 from autograd_lab.ops.creation import Copy
 from autograd_lab.ops.linear_algebra import MatMul
 from autograd_lab.ops.reductions import Sum
-from autograd_lab.ops.shapes import BroadcastTo, Identity, Reshape, Transpose
+from autograd_lab.ops.shapes import BroadcastTo, Reshape, Transpose
 
 
 def number(tensor: Tensor) -> float | None:
@@ -78,10 +79,10 @@ def _arithmetic(node: Tensor, uses: Uses) -> Tensor | None:
         case Add() | Subtract(), (a, b) if number(b) == 0:
             return a
         case Multiply(), (a, b) if a is b and node.dtype.kind == "f":
-            return al.square(a)
+            return ops.square(a)
         case Power(), (a, b) if number(b) in (2, 3, 4):
-            square = al.square(a)
-            return {2: square, 3: square * a, 4: al.square(square)}[int(b)]
+            square = ops.square(a)
+            return {2: square, 3: square * a, 4: ops.square(square)}[int(b)]
         case Multiply(), (Tensor(op=Multiply(), inputs=(x, first)) as inner, second):
             if number(first) is not None and number(second) is not None and uses[inner] <= 1:
                 factor = folded(first * second)

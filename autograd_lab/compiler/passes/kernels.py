@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-import autograd_lab as al
+from autograd_lab import ops
 from autograd_lab.compiler import fast_ops
 from autograd_lab.compiler.computation import Computation, Uses, rewrite
 from autograd_lab.compiler.fast_ops import Dot
@@ -68,7 +68,7 @@ def spell_out(computation: Computation) -> Computation:
             case SoftmaxCrossEntropy() as op, (logits, labels) if labels.ndim < logits.ndim:
                 if _blas(logits) and op.reduction != "none" and _is_last(op.axis, logits):
                     # The backward pass needs this softmax and these one-hot rows too.
-                    p, rows = al.softmax(logits, op.axis), op.target_rows(logits, labels)
+                    p, rows = ops.softmax(logits, op.axis), op.target_rows(logits, labels)
                     loss = fast_ops.SharedSoftmaxLoss(op.reduction, _rows(logits))
                     return loss(_rows(p), _rows(rows), _rows(logits))
         return None

@@ -10,9 +10,9 @@ import numpy as np
 
 from autograd_lab.compiler.computation import Computation, Stored, Uses, rewrite, with_inputs
 from autograd_lab.core.context import Setting, Site
+from autograd_lab.core.guards import OrElse, Switch, route
 from autograd_lab.core.leaves import Literal
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.ops.control import OrElse, Switch, route
 from autograd_lab.ops.modes import Mode
 from autograd_lab.ops.selection import Where
 from autograd_lab.ops.shapes import stop_gradient

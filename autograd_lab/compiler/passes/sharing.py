@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from autograd_lab.compiler.computation import Computation, Uses, rewrite
+from autograd_lab.core.guards import Merge, Switch
 from autograd_lab.core.leaves import Literal
+from autograd_lab.core.primitives import ZerosLike
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.ops.control import Merge, Switch
-from autograd_lab.ops.creation import ZerosLike
 from autograd_lab.ops.shapes import BroadcastTo
 
 SMALL = 4096  # elements. Folding makes no constant larger than this, or than its inputs.

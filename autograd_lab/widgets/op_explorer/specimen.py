@@ -15,7 +15,8 @@ from autograd_lab.checkers.functions import argument_names
 from autograd_lab.checkers.running import is_float, replaced, run, undisturbed, widened
 from autograd_lab.core.arrays import Array, as_array
 from autograd_lab.core.differentiate import sweep
-from autograd_lab.core.op import OPS, Op, make_op, operand_names
+from autograd_lab.core.op import Op, make_op, operand_names
+from autograd_lab.core.registry import OPS
 from autograd_lab.core.samples import Positive, Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, ShapeError

@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from autograd_lab.compiler.trace import Trace
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.dims import Shape
+from autograd_lab.debug.trace import Trace
 from autograd_lab.display import markup
 from autograd_lab.display.markup import Html
 from autograd_lab.graph.records import Node

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-import autograd_lab as al
 from autograd_lab.core.arrays import Array, as_array
 from autograd_lab.core.context import Setting
 from autograd_lab.core.randomness import generator, rewinding
+from autograd_lab.errors import NumericalError, ShapeError
+from autograd_lab.graph.graph import Graph
 from autograd_lab.training import Curve
 from autograd_lab.training.loop import whole_number
 from autograd_lab.widgets.playground.own_data import OwnData, own_data
@@ -83,7 +84,7 @@ class Experiment:
             for module in names["model"]:
                 tensors.append(module(tensors[-1]))
             units = {str(i): tensor for i, tensor in enumerate([*tensors[2::2], tensors[-1]])}
-            self._units = al.Graph(units).compile()
+            self._units = Graph(units).compile()
         if self.names and self.trainer.epoch:
             self.earlier_runs.append(self.trainer.curves["test_loss"])
         if not np.array_equal(names["points"], self.names.get("points", ())):
@@ -119,9 +120,9 @@ class Experiment:
         with self._own_stream():
             try:
                 self.trainer.advance(**limits)
-            except al.NumericalError as error:  # its own words cite a script that nobody wrote
+            except NumericalError as error:  # its own words cite a script that nobody wrote
                 words = OVERFLOWED.format(self.trainer.steps + 1)
-                raise al.NumericalError(words, error.finding) from None
+                raise NumericalError(words, error.finding) from None
         history, name = self.trainer.history, self.settings.data
         if self.solved_at is None:
             scores = history[self.goal_measure][before:]
@@ -183,7 +184,7 @@ class Experiment:
         """What the model takes for these points."""
         array = as_array(self.shown_own.in_order(points) if self.shown_own else points)
         if array.ndim != 2 or array.shape[1] != 2:
-            raise al.ShapeError(f"points are rows of two numbers, not of shape {array.shape}")
+            raise ShapeError(f"points are rows of two numbers, not of shape {array.shape}")
         return np.asarray(self.names["features"](array), np.float32)
 
     def predict(self, points: Any) -> Array:
@@ -215,7 +216,7 @@ class Experiment:
         try:
             self.program.backward(self.trainer.train.feeds)
             return [layer.weight.grad for layer in self.layers]
-        except al.NumericalError:
+        except NumericalError:
             return [np.full(layer.weight.shape, math.nan) for layer in self.layers]
         finally:
             for parameter, grad in kept.items():

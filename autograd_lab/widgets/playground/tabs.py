@@ -7,9 +7,9 @@ import re
 import tempfile
 from pathlib import Path
 
-import autograd_lab as al
 from autograd_lab.display import markup
 from autograd_lab.display.markup import Html, tag
+from autograd_lab.files.checkpoint import save
 from autograd_lab.widgets.playground.experiment import Experiment
 
 
@@ -24,7 +24,7 @@ def exports(run: Experiment) -> Html:
     code = run.code()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.safetensors")
-        al.save(path, run.model)
+        save(path, run.model)
         weights = path.read_bytes()
     shown = re.sub(r"(?m)(^    [-\d].*\n)+", "    …  # your data is in the download\n", code)
     links = [_download("playground.py", code.encode()), _download(path.name, weights)]

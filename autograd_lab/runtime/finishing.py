@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from autograd_lab.compiler.plan import Plan
-from autograd_lab.compiler.runner import Runner
-from autograd_lab.compiler.snapshot import Snapshot, variables_changed_by
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.context import Setting
 from autograd_lab.core.leaves import Variable
 from autograd_lab.optim.compiling import overrides
+from autograd_lab.runtime.plan import Plan
+from autograd_lab.runtime.runner import Runner
+from autograd_lab.runtime.snapshot import Snapshot, variables_changed_by
 from autograd_lab.tracing.places import Contents, Place, attribute, contents, undo
 
 if TYPE_CHECKING:

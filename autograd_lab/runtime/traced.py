@@ -11,13 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_lab.compiler.cache import MAX_RUNNERS, any_key
-from autograd_lab.compiler.feeds import BATCH, Fed, FunctionFeeds, with_open_batch
 from autograd_lab.compiler.lowering import STEPS
-from autograd_lab.compiler.plan import Plan, overrides_eval
-from autograd_lab.compiler.program import DEFAULT_SIZE, Output, Program
-from autograd_lab.compiler.store import LOCK
-from autograd_lab.compiler.versions import Version, graph_of
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.dims import substitute
 from autograd_lab.core.leaves import Placeholder
@@ -27,6 +21,12 @@ from autograd_lab.errors import GraphError, ShapeError
 from autograd_lab.graph.graph import Graph
 from autograd_lab.nn.module import Module
 from autograd_lab.optim import Optimizer
+from autograd_lab.runtime.cache import MAX_RUNNERS, any_key
+from autograd_lab.runtime.feeds import BATCH, Fed, FunctionFeeds, with_open_batch
+from autograd_lab.runtime.plan import Plan, overrides_eval
+from autograd_lab.runtime.program import DEFAULT_SIZE, Output, Program
+from autograd_lab.runtime.store import LOCK
+from autograd_lab.runtime.versions import Version, graph_of
 from autograd_lab.tracing.by_hand import HandRecording
 from autograd_lab.tracing.carrying import CarryingRecording
 from autograd_lab.tracing.places import Watch

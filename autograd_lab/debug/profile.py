@@ -16,8 +16,8 @@ from autograd_lab.core.randomness import rewinding_all
 from autograd_lab.core.showable import Showable
 
 if TYPE_CHECKING:
-    from autograd_lab.compiler.records import Step
-    from autograd_lab.compiler.trace import Trace
+    from autograd_lab.debug.records import Step
+    from autograd_lab.debug.trace import Trace
 
 SLOWEST_SHOWN = 10  # in the plain-text form
 

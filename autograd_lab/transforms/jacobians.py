@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-import autograd_lab as al
+from autograd_lab import ops
 from autograd_lab.core.arrays import Array
-from autograd_lab.core.backprop import topological_order
 from autograd_lab.core.context import Setting, context
 from autograd_lab.core.dims import is_known
 from autograd_lab.core.leaves import Literal
+from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.core.transforms import Argnums, Call
 from autograd_lab.errors import GraphError
+from autograd_lab.transforms.derivatives import Argnums, Call
 
 MAX_JACOBIAN_ROWS = 10_000
 MAX_JACOBIAN_SIZE = 25_000_000
@@ -41,7 +41,7 @@ def jacobian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
                 blocks = _replayed_rows(call)
             else:
                 blocks = _stacked_rows(call)
-            return call.arrange([al.reshape(block, y.shape + block.shape[1:]) for block in blocks])
+            return call.arrange([ops.reshape(block, y.shape + block.shape[1:]) for block in blocks])
 
     return derivative
 
@@ -68,7 +68,7 @@ def _seed(y: Tensor, element: int) -> Array:
 def _stacked_rows(call: Call) -> list[Tensor]:
     rows = [call.pull_back(_seed(call.output, element)) for element in range(call.output.size)]
     return [
-        al.stack([row[i] for row in rows]) if rows else al.broadcast_to(x, (0, *x.shape))
+        ops.stack([row[i] for row in rows]) if rows else ops.broadcast_to(x, (0, *x.shape))
         for i, x in enumerate(call.variables)
     ]
 

@@ -6,12 +6,12 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from autograd_lab.compiler.plan import variables_of
 from autograd_lab.core.context import quote
 from autograd_lab.core.op import Op
 from autograd_lab.errors import GraphError
 from autograd_lab.graph.records import Node
 from autograd_lab.optim import compiling
+from autograd_lab.runtime.plan import variables_of
 from autograd_lab.tracing.comparison import same
 from autograd_lab.tracing.places import Watch, attribute, undo, verdict
 from autograd_lab.tracing.reach import Reach

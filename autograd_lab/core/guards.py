@@ -8,12 +8,10 @@ from typing import Any
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.context import Setting, context
 from autograd_lab.core.dims import Shape, same_shape
-from autograd_lab.core.op import Gradients, Op, public
-from autograd_lab.core.promotion import as_tensor
+from autograd_lab.core.op import Gradients, Op
+from autograd_lab.core.primitives import View, ZerosLike
 from autograd_lab.core.tensor import Guard, Tensor
 from autograd_lab.errors import GraphError, ShapeError
-from autograd_lab.ops.creation import zeros_like
-from autograd_lab.ops.shapes import View
 
 
 @dataclass(eq=False, repr=False)
@@ -22,7 +20,6 @@ class Switch(View, built_in=True):
 
     side: bool = True
     name, latex, operands = "switch", r"\operatorname{switch}(#1, #2)", ("data", "predicate")
-    starts_branch = True
 
     def infer_shape(self, data: Tensor, predicate: Tensor) -> Shape:
         if predicate.dtype.kind != "b":
@@ -51,7 +48,7 @@ class Switch(View, built_in=True):
 class Merge(Op, built_in=True):
     name, latex = "merge", r"\operatorname{merge}(#*)"
     operands: tuple[str, ...] | None = None
-    least_kind, tolerates_dead = "b", True
+    least_kind = "b"
 
     def infer_shape(self, *parts: Tensor) -> Shape:
         shapes = [part.shape for part in parts if part.measured] or [parts[0].shape]
@@ -117,13 +114,6 @@ class Alive(Merge, built_in=True):
         out[...] = parts[0]
 
 
-def is_untaken(guard: Guard) -> bool:
-    return any(
-        predicate.dead or (predicate.array is not None and predicate.item() != side)
-        for predicate, side in guard
-    )
-
-
 def outermost_first(guard: Guard) -> list[tuple[Tensor, bool]]:
     """In this order, an inner predicate is reached only where it has been computed."""
     return sorted(guard, key=lambda pair: (pair[0].serial, pair[1]))
@@ -140,39 +130,8 @@ def route(tensor: Tensor, guard: Guard) -> Tensor:
 def move_to_branch(gradient: Tensor, of: Tensor) -> Tensor:
     """A gradient must be alive exactly where its tensor is, and zero where it was not used."""
     if gradient.guard - of.guard:
-        gradient = OrElse()(gradient, zeros_like(of))
+        gradient = OrElse()(gradient, ZerosLike()(of))
     gradient = route(gradient, of.guard)
     if gradient.dead and of.array is not None and not context.branches:
         raise GraphError("a switch's predicate has changed since the forward pass. Run it again.")
     return gradient
-
-
-def as_predicate(predicate: Any, *operands: Tensor) -> Tensor:
-    return as_tensor(predicate(*operands) if callable(predicate) else predicate)
-
-
-@public(Switch)
-def switch(data: Any, predicate: Any) -> tuple[Tensor, Tensor]:
-    """Route `data` to output 0 if the predicate is false, and to output 1 if it is true.
-
-    The other output is dead. The predicate is a one-element boolean tensor, or a function of
-    `data` that builds one.
-
-    >>> if_false, if_true = al.switch([1.0, 2.0], lambda x: x.sum() > 0)
-    >>> if_false.dead, if_true.value
-    (True, array([1., 2.]))
-    """
-    data = as_tensor(data)
-    predicate = as_predicate(predicate, data)
-    return Switch(False)(data, predicate), Switch(True)(data, predicate)
-
-
-@public(Merge)
-def merge(a: Any, b: Any, *more: Any) -> Tensor:
-    """Whichever input is alive. Exactly one must be, and it alone gets the gradient.
-
-    >>> if_false, if_true = al.switch(3.0, False)
-    >>> float(al.merge(-if_false, 2 * if_true))
-    -3.0
-    """
-    return Merge()(a, b, *more)

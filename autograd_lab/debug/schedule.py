@@ -12,7 +12,12 @@ from autograd_lab.compiler.fast_ops import ColumnOrder
 from autograd_lab.compiler.memory import nbytes, plan_memory
 from autograd_lab.compiler.naming import label_tensors, name_tensors
 from autograd_lab.compiler.passes.sealing import Sealed, unsealed
-from autograd_lab.compiler.records import (
+from autograd_lab.core.guards import outermost_first
+from autograd_lab.core.op import Op
+from autograd_lab.core.primitives import ZerosLike
+from autograd_lab.core.showable import Drawable, count
+from autograd_lab.core.tensor import Tensor
+from autograd_lab.debug.records import (
     ChainTerm,
     Lifetime,
     MemoryPlan,
@@ -21,12 +26,7 @@ from autograd_lab.compiler.records import (
     Step,
     Value,
 )
-from autograd_lab.core.op import Op
-from autograd_lab.core.showable import Drawable, count
-from autograd_lab.core.tensor import Tensor
 from autograd_lab.graph.records import Node
-from autograd_lab.ops.control import outermost_first
-from autograd_lab.ops.creation import ZerosLike
 from autograd_lab.ops.sparse import Densify
 from autograd_lab.ops.sparsity import Pattern
 

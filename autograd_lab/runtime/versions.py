@@ -6,12 +6,12 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from autograd_lab.compiler.program import Output
 from autograd_lab.core.leaves import Variable
 from autograd_lab.core.op import Composite
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.core.trees import leaves, mapped
 from autograd_lab.graph.graph import Graph
+from autograd_lab.runtime.program import Output
 from autograd_lab.tracing.carrying import CarryingRecording
 from autograd_lab.tracing.comparison import same
 

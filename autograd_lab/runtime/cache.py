@@ -7,10 +7,10 @@ import weakref
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
-from autograd_lab.compiler.plan import Plan
-from autograd_lab.compiler.runner import Runner
-from autograd_lab.compiler.store import Store
 from autograd_lab.core.arrays import DType
+from autograd_lab.runtime.plan import Plan
+from autograd_lab.runtime.runner import Runner
+from autograd_lab.runtime.store import Store
 from autograd_lab.tracing.places import Watch
 
 MAX_RUNNERS = 512

@@ -9,15 +9,15 @@ import numpy as np
 
 from autograd_lab.compiler.computation import Stored
 from autograd_lab.core.arrays import Array
-from autograd_lab.core.backprop import topological_order
 from autograd_lab.core.context import Line
+from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.showable import Showable
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.graph.tables import LOSS
 
 if TYPE_CHECKING:
-    from autograd_lab.compiler.records import Step, Value
-    from autograd_lab.compiler.trace import Trace
+    from autograd_lab.debug.records import Step, Value
+    from autograd_lab.debug.trace import Trace
 
 OVERFLOW = (
     "The numbers grew too large. Lower the learning rate, set max_grad_norm or scale the inputs."

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-import autograd_lab as al
+from autograd_lab import ops
 from autograd_lab.core.arrays import FLOAT64
 from autograd_lab.core.context import Setting, context
 from autograd_lab.core.differentiate import gradients_of
 from autograd_lab.core.dims import same_shape
+from autograd_lab.core.primitives import Identity
 from autograd_lab.core.promotion import as_tensor, cast
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.core.trees import rebuilt
@@ -51,7 +52,7 @@ class Call:
     def _variable(self, argument: Any) -> Tensor:
         x = as_tensor(argument)
         # A fresh node keeps this argument apart from other uses of the same tensor, in closures.
-        self.variables.append(al.ops.shapes.Identity()(x if x.dtype.kind == "f" else x * 1.0))
+        self.variables.append(Identity()(x if x.dtype.kind == "f" else x * 1.0))
         self.variables[-1]._requires_grad = True  # so that NumPy cannot drop its gradient silently
         return self.variables[-1]
 
@@ -152,12 +153,12 @@ def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) 
     if len(directions) != len(call.variables):
         raise GraphError(f"there are {len(call.variables)} primals and {len(directions)} tangents")
     with Setting(recording=True):
-        u = al.ops.shapes.Identity()(al.ones_like(call.output))
-        along = al.sum(u * 0)
+        u = Identity()(ops.ones_like(call.output))
+        along = ops.sum(u * 0)
         for x, pulled, direction in zip(call.variables, call.pull_back(u), directions):
             v = cast(as_tensor(direction), x.dtype)
             if not same_shape(v.shape, x.shape):
                 raise ShapeError(f"a tangent has shape {v.shape}, but its primal has {x.shape}")
-            along = along + al.sum(pulled * v)
+            along = along + ops.sum(pulled * v)
         (pushed,) = gradients_of(along, [u], None, unused_is_zero=True)
     return call.result(call.output), call.result(pushed)

@@ -12,17 +12,17 @@ import numpy as np
 
 from autograd_lab.compiler.codegen import FILE_NAME
 from autograd_lab.compiler.computation import Stored
-from autograd_lab.compiler.rules import OpRules
-from autograd_lab.compiler.schedule import Schedule
-from autograd_lab.compiler.store import Store, aligned_bytes, lying
 from autograd_lab.core.arrays import Array, all_finite
 from autograd_lab.core.context import QUIET
 from autograd_lab.core.leaves import Variable, changes
 from autograd_lab.core.randomness import generator, restore_others, save_others
 from autograd_lab.core.tensor import serials
+from autograd_lab.debug.schedule import Schedule
 from autograd_lab.errors import GraphError, LabelError, ShapeError
 from autograd_lab.ops.draws import Draw
 from autograd_lab.optim.compiling import LiveSetting, live_settings
+from autograd_lab.runtime.rules import OpRules
+from autograd_lab.runtime.store import Store, aligned_bytes, lying
 from autograd_lab.tracing.places import Watch
 
 if TYPE_CHECKING:

@@ -4,35 +4,33 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from autograd_lab.compiler.cache import Cache, Shortcut
-from autograd_lab.compiler.diagnosis import OVERFLOW
-from autograd_lab.compiler.feeds import Fed, Feeds, GraphFeeds, refuse_nan
-from autograd_lab.compiler.finishing import run_and_finish
 from autograd_lab.compiler.lowering import KINDS, STEPS, lower, nodes_of, trains
-from autograd_lab.compiler.plan import Assumptions, Plan, overrides_eval, variables_of
-from autograd_lab.compiler.rules import OpRules, watch_rules
-from autograd_lab.compiler.runner import Runner
-from autograd_lab.compiler.schedule import Schedule
-from autograd_lab.compiler.store import LOCK, Store
-from autograd_lab.compiler.trace import Trace, trace_schedule
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.leaves import changes
 from autograd_lab.core.showable import Drawable
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.core.trees import mapped
+from autograd_lab.debug.diagnosis import OVERFLOW
+from autograd_lab.debug.schedule import Schedule
+from autograd_lab.debug.trace import Trace, trace_schedule
 from autograd_lab.errors import GraphError, NumericalError, ShapeError
+from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.replay import require_connected
 from autograd_lab.ops.indexing import COMPUTED_MASK, TruePositions
 from autograd_lab.ops.losses import TAKE_LOGITS, refuse_probabilities
 from autograd_lab.optim import Optimizer
+from autograd_lab.runtime.cache import Cache, Shortcut
+from autograd_lab.runtime.feeds import Fed, Feeds, GraphFeeds, refuse_nan
+from autograd_lab.runtime.finishing import run_and_finish
+from autograd_lab.runtime.plan import Assumptions, Plan, overrides_eval, variables_of
+from autograd_lab.runtime.rules import OpRules, watch_rules
+from autograd_lab.runtime.runner import Runner
+from autograd_lab.runtime.store import LOCK, Store
 from autograd_lab.tracing.places import Place, Watch
-
-if TYPE_CHECKING:
-    from autograd_lab.graph.graph import Graph
 
 DEFAULT_SIZE = 32
 
@@ -336,6 +334,7 @@ class Program(Drawable):
         return f"Program(feeds={self.feeds}, {style}{optimizer})"
 
 
+Graph.compiler = Program
 NO_SHORTCUT: Any = (None,) * len(Shortcut._fields)
 
 

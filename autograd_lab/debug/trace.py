@@ -9,25 +9,26 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import autograd_lab as al
+from autograd_lab import ops
 from autograd_lab.compiler.computation import Computation, Stored
-from autograd_lab.compiler.diagnosis import Finding, first_nonfinite
 from autograd_lab.compiler.memory import check_size, nbytes
-from autograd_lab.compiler.profile import Profile, profile
-from autograd_lab.compiler.records import Step, Value
-from autograd_lab.compiler.schedule import Schedule
 from autograd_lab.core.arrays import Array, read_only
-from autograd_lab.core.backprop import Term, topological_order
+from autograd_lab.core.backprop import Term
 from autograd_lab.core.context import Setting
 from autograd_lab.core.differentiate import no_gradient_through, passes_gradient, sweep
+from autograd_lab.core.guards import Switch
 from autograd_lab.core.leaves import Literal
+from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.randomness import rewinding_all
 from autograd_lab.core.showable import Drawable
 from autograd_lab.core.tensor import Tensor
+from autograd_lab.debug.diagnosis import Finding, first_nonfinite
+from autograd_lab.debug.profile import Profile, profile
+from autograd_lab.debug.records import Step, Value
+from autograd_lab.debug.schedule import Schedule
 from autograd_lab.errors import GraphError, NotInTraceError
 from autograd_lab.graph.capture import ModulePaths
 from autograd_lab.graph.tables import LOSS
-from autograd_lab.ops.control import Switch
 from autograd_lab.optim.compiling import live_settings
 
 if TYPE_CHECKING:
@@ -254,7 +255,7 @@ def trace(tensor: Tensor, grad: Any = None) -> Trace:
         x for x in order if x.op is None and x.dtype.kind == "f" and not isinstance(x, Literal)
     ]
     with Setting(recording=True):
-        seed = al.ones_like(tensor).value if grad is None and tensor.size != 1 else grad
+        seed = ops.ones_like(tensor).value if grad is None and tensor.size != 1 else grad
         found = sweep(tensor, leaves, seed, terms) if tensor.dtype.kind == "f" else {}
     gradients: dict[Hashable, Tensor] = {
         ("gradient of", x): gradient for x, gradient in found.items()
