@@ -23,16 +23,19 @@ from autograd_lab.ops import random  # noqa: F401 - not in `__all__`, where it w
 from autograd_lab.ops.custom import custom_op
 from autograd_lab.runtime.program import Program
 from autograd_lab.runtime.traced import compile
+from autograd_lab.transforms.checkpoint import checkpoint
 from autograd_lab.transforms.derivatives import grad, jvp, value_and_grad, vjp
 from autograd_lab.transforms.jacobians import hessian, jacobian
+from autograd_lab.transforms.scan import scan
+from autograd_lab.transforms.vmap import vmap
 from autograd_lab.version import __version__ as __version__
 
 # fmt: off
 __all__ = [
     "Graph", "GraphError", "NumericalError", "Op", "Program", "Schedule", "ShapeError", "Tensor",
-    "Trace", "compile", "core", "custom_op", "datasets", "grad", "gradients", "hessian", "input",
-    "jacobian", "jvp", "nn", "no_grad", "ops", "optim", "parameter", "seed", "target", "tensor",
-    "trace", "value_and_grad", "vjp",
+    "Trace", "checkpoint", "compile", "core", "custom_op", "datasets", "grad", "gradients",
+    "hessian", "input", "jacobian", "jvp", "nn", "no_grad", "ops", "optim", "parameter", "scan",
+    "seed", "target", "tensor", "trace", "value_and_grad", "vjp", "vmap",
 ]
 # fmt: on
 __all__ += ops.__all__

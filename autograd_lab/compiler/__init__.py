@@ -1,1 +1,1 @@
-"""From a graph to running code: lowering, passes, schedule, memory plan, source, runner."""
+"""From a graph to a block that is ready for a back end. Start reading at `lowering.py`."""

@@ -3,119 +3,125 @@
 from __future__ import annotations
 
 import bisect
+import os
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from autograd_lab.compiler.computation import Computation, Stored
-from autograd_lab.compiler.fast_ops import Pack
-from autograd_lab.core.primitives import Identity
+from autograd_lab.core.dims import size_of
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError
-from autograd_lab.ops.shapes import Reshape
+from autograd_lab.ir.block import Block, BlockOp, Step
 
-MAX_BYTES = 2 * 1024**3  # of one schedule. Binder has no more than this.
+MAX_BYTES: float | None = None  # of one schedule. None takes the limit from the machine.
+SURELY_FITS = 64 * 1024**2
+
+
+def memory_limit() -> float:
+    """The memory that a JupyterHub or Binder allows, or else three quarters of the machine's."""
+    import psutil
+
+    limits = [0.75 * psutil.virtual_memory().total, float(os.environ.get("MEM_LIMIT") or "inf")]
+    return float(min(limits))
 
 
 def check_size(needed: int) -> None:
-    if needed > MAX_BYTES:
+    if MAX_BYTES is None and needed <= SURELY_FITS:
+        return
+    if needed > (limit := memory_limit() if MAX_BYTES is None else MAX_BYTES):
         raise GraphError(
             f"this schedule needs at least {needed / 1024**3:,.1f} GiB, past the limit of "
-            f"{MAX_BYTES / 1024**3:g} GiB. Feed smaller batches, or on a large machine raise "
-            "al.compiler.memory.MAX_BYTES."
+            f"{limit / 1024**3:.3g} GiB. Feed smaller batches, or save memory with al.checkpoint."
         )
 
 
-def whole_source(x: Tensor) -> Tensor:
-    """The tensor that x shows whole and in order, looking through reshapes."""
-    while isinstance(x.op, (Reshape, Identity)):
-        x = x.inputs[0]
-    return x
-
-
 def nbytes(x: Tensor) -> int:
-    return int(x.size * x.dtype.itemsize)
+    return int(size_of(x.shape) * x.dtype.itemsize)
+
+
+class Placement(NamedTuple):
+    """What a back end knows about how its values share memory."""
+
+    whole: Mapping[Tensor, Tensor]  # for a view that shows all of an array in order, that array
+    parts: Mapping[Tensor, tuple[Tensor, int]]  # values that lie inside another, at a byte offset
+    kept: Collection[Tensor]  # values that must last from one run to the next
 
 
 class Place(NamedTuple):
-    buffer: int | Stored  # a planned buffer, or the next value of a variable
+    buffer: int | Tensor  # a planned buffer, or the next value of a stored input
     offset: int = 0  # in bytes
 
 
-class Layout(NamedTuple):
-    places: dict[Tensor, Place]  # for every step that writes
-    buffer_sizes: list[int]
-    last_use: dict[Tensor, int]  # the position of the last step that reads its memory
-    in_place: set[Tensor]  # steps that write over one of their inputs
+class Plan:
+    """With `reuse`, values take turns in a buffer, and a step may write over its own input."""
 
+    def __init__(self, block: Block, placement: Placement, reuse: bool) -> None:
+        self.placement, self.reuse = placement, reuse
+        self.places: dict[Tensor, Place] = {}  # for every value that is written
+        self.buffer_sizes: list[int] = []
+        self.last_use: dict[Tensor, int] = {}  # the position of the last step that reads it
+        self.in_place: set[Tensor] = set()
+        self._owner: dict[Tensor, Tensor] = {}  # for a view or a part, whose memory it lies in
+        for target, new in block.updates.items():
+            self.places[placement.whole.get(new, new)] = Place(target)
+        self._plan(block)
+        check_size(sum(self.buffer_sizes))
 
-def plan_memory(computation: Computation, reuse: bool, kept: Collection[Tensor]) -> Layout:
-    """`kept` are steps whose results must last from one run to the next."""
-    steps = computation.steps
-    layout = Layout({}, [], {}, set())
-    places, sizes, last_use, in_place = layout
+    def _find_last_uses(self, block: Block) -> None:
+        owner, last_use, parts = self._owner, self.last_use, self.placement.parts
+        for position, step in enumerate(block.steps):
+            read = [*step.inputs, *step.outputs]
+            if step.op.is_view:
+                owner[step.output] = owner.get(read[0], read[0])
+            elif parts:
+                owner.update((x, parts[x][0]) for x in step.outputs if x in parts)
+            if step.outputs[0].guard or step.op.routes:  # then it reads predicates too
+                read += [predicate for x in read for predicate, _ in x.guard]
+            for x in read:
+                last_use[owner.get(x, x)] = position
+        for x in (*block.outputs, *block.updates.values(), *self.placement.kept):
+            last_use[owner.get(x, x)] = len(block.steps)
 
-    # Views share their input's memory, and packed parts lie inside their pack.
-    parts: dict[Tensor, tuple[Tensor, int]] = {}
-    for node in steps:
-        if isinstance(node.op, Pack):
-            offset = 0
-            for part in node.inputs:
-                parts[whole_source(part)] = (node, offset)
-                offset += nbytes(part)
-    owner: dict[Tensor, Tensor] = {}
-    whole: dict[Tensor, Tensor] = {}
-    for node in computation.order:
-        is_view = node.op is not None and node.op.is_view
-        owner[node] = owner[node.inputs[0]] if is_view else parts.get(node, (node,))[0]
-        whole[node] = whole[node.inputs[0]] if isinstance(node.op, (Reshape, Identity)) else node
+    def _plan(self, block: Block) -> None:
+        self._find_last_uses(block)
+        places, sizes, last_use = self.places, self.buffer_sizes, self.last_use
+        free: list[tuple[int, int]] = []  # (size, -buffer), sorted
+        expiring: dict[int, list[int]] = defaultdict(list)
+        for position, step in enumerate(block.steps):
+            for x in () if step.op.is_view else step.outputs:
+                if (owner := self._owner.get(x, x)) not in places:
+                    if owner is x and (buffer := self._overwritable(step, position)) is not None:
+                        expiring[position].remove(buffer)
+                        self.in_place.add(x)
+                    else:
+                        buffer = self._allocate(
+                            nbytes(owner), [] if x in self.placement.kept else free
+                        )
+                    places[owner] = Place(buffer)
+                    expiring[last_use[owner]].append(buffer)
+                if owner is not x:
+                    places[x] = Place(places[owner].buffer, self.placement.parts[x][1])
+                    last_use[x] = last_use[owner]
+            if isinstance(step.op, BlockOp):  # a body has buffers of its own
+                self._plan(step.op.body)
+            for buffer in expiring.pop(position, ()) if self.reuse else ():
+                bisect.insort(free, (sizes[buffer], -buffer))
 
-    for position, node in enumerate(steps):
-        # A step also reads the predicates that guard it, and a merge those of its inputs.
-        guards = node.guard.union(*(operand.guard for operand in node.inputs))
-        for read in (node, *node.inputs, *(predicate for predicate, _ in guards)):
-            last_use[owner[read]] = position
-    last_use |= {owner[tensor]: len(steps) for tensor in (*computation.roots, *kept)}
-    places |= {whole[new]: Place(target) for target, new in computation.updates.items()}
-
-    free: list[tuple[int, int]] = []  # (size, -buffer), sorted
-    expiring: dict[int, list[int]] = defaultdict(list)
-
-    def overwritable(node: Tensor, position: int) -> Tensor | None:
-        for x in node.inputs:
-            source = whole[x]
-            ends_here = source in places and owner[x] is source and last_use[source] == position
-            if ends_here and (x.shape, x.dtype) == (node.shape, node.dtype):
-                sharers = (other for other in node.inputs if owner[other] is source)
-                if all(whole[other] is source and other.shape == x.shape for other in sharers):
-                    return source
+    def _overwritable(self, step: Step, position: int) -> int | None:
+        """The buffer of an input that dies at this step, and that it reads element by element."""
+        output, whole, owner = step.outputs[0], self.placement.whole, self._owner
+        for x in step.inputs if self.reuse and step.op.in_place else ():
+            source = whole.get(x, x)
+            if source in self.places and source not in owner and self.last_use[source] == position:
+                sharers = [other for other in step.inputs if owner.get(other, other) is source]
+                are_alike = all(whole.get(y, y) is source and y.shape == x.shape for y in sharers)
+                if are_alike and x.shape == output.shape and x.dtype == output.dtype:
+                    return self.places[source].buffer  # type: ignore[return-value]
         return None
 
-    def allocate(size: int, fresh: bool) -> int:
+    def _allocate(self, size: int, free: list[tuple[int, int]]) -> int:
         best = bisect.bisect_left(free, (size,))
-        if not fresh and best < len(free) and free[best][0] <= 4 * size:
+        if best < len(free) and free[best][0] <= 4 * size:
             return -free.pop(best)[1]
-        sizes.append(size)
-        return len(sizes) - 1
-
-    for position, node in enumerate(steps):
-        assert node.op is not None
-        home = owner[node]
-        if not node.op.is_view and home not in places:
-            may_overwrite = reuse and node.op.in_place and home is node
-            if may_overwrite and (source := overwritable(node, position)) is not None:
-                buffer = places[source].buffer
-                assert isinstance(buffer, int)
-                expiring[position].remove(buffer)
-                in_place.add(node)
-            else:
-                buffer = allocate(nbytes(home), fresh=not reuse or node in kept)
-            places[home] = Place(buffer)
-            expiring[last_use[home]].append(buffer)
-        if node in parts:
-            places[node] = Place(places[home].buffer, parts[node][1])
-            last_use[node] = last_use[home]
-        for buffer in expiring.pop(position, ()) if reuse else ():
-            bisect.insort(free, (sizes[buffer], -buffer))
-    check_size(sum(sizes))
-    return layout
+        self.buffer_sizes.append(size)
+        return len(self.buffer_sizes) - 1

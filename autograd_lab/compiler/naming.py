@@ -1,17 +1,14 @@
-"""Gives every tensor of a computation a name that is safe to use in Python source."""
+"""Gives every value of a block a name that is safe to use in Python source."""
 
 from __future__ import annotations
 
 import keyword
 import re
 from collections import Counter
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
 
-from autograd_lab.compiler.computation import Computation
 from autograd_lab.core.tensor import Tensor
-
-if TYPE_CHECKING:
-    from autograd_lab.graph.graph import Graph
+from autograd_lab.ir.block import Block, BlockOp
 
 LONGEST = 40
 DEFAULTS = {"parameter": "w", "constant": "c"}
@@ -27,7 +24,10 @@ class Namer:
     def __call__(self, text: str) -> str:
         stem = re.sub(r"[^A-Za-z0-9]+", "_", text[:LONGEST]).strip("_") or "v"
         stem = re.sub(r"^([\d_]+)_(.*)", r"\2_\1", stem)  # "0.weight" becomes weight_0
-        name = stem = f"v{stem}" if stem[0].isdigit() else stem
+        return self.unique(f"v{stem}" if stem[0].isdigit() else stem)
+
+    def unique(self, stem: str) -> str:
+        name = stem
         while name in self.taken:
             self.tries[stem] += 1
             name = f"{stem}_{self.tries[stem] + 1}"
@@ -35,42 +35,41 @@ class Namer:
         return name
 
 
-def label_tensors(computation: Computation, graph: Graph | None) -> dict[Tensor, str]:
-    """The user's own name for each tensor that has one."""
-    tensors = [*computation.order, *computation.updates]
-    labels = {tensor: tensor.name for tensor in tensors if tensor.name is not None}
-    for key, tensor in computation.watched.items():
-        if graph and type(key) is tuple and key[0] == "value" and tensor.array is None:
-            if (label := graph.tensors[key[1]].name) is not None:
-                labels.setdefault(tensor, label)
-    for key, tensor in computation.results.items():
-        if type(key) is tuple and key[0] in ("loss", "output") and tensor.op:
-            labels.setdefault(tensor, str(key[1] or key[0]))
-    return labels
+def name_values(
+    block: Block,
+    labels: Mapping[Tensor, str],
+    gradient_of: Mapping[Tensor, Tensor],
+    known: Mapping[Tensor, str],
+) -> dict[Tensor, str]:
+    """`labels` are the user's own names. Values that are `known` keep the names that they have."""
+    # A label that several values carry names none of them, so that a lookup by it is an error.
+    shared = {text for text, count in Counter(labels.values()).items() if count > 1}
+    fresh, names, counts = Namer({*shared, *known.values()}), dict(known), Counter[str]()
+    names |= {x: fresh(label) for x, label in labels.items() if x not in names}
 
+    def name_all(block: Block, is_body: bool) -> None:
+        for x in (*block.sources, *block.updates):
+            if x not in names:
+                counts[letter := DEFAULTS.get(str(x.role), "s")] += 1
+                names[x] = fresh(x.name or f"{letter}{counts[letter]}")
+        replaces = {new: old for old, new in block.updates.items()}
+        for step in block.steps:
+            for x in step.outputs:
+                if x in names:
+                    continue
+                if x in replaces:
+                    names[x] = fresh.unique(f"new_{names[replaces[x]]}")
+                elif gradient_of.get(x) in names:
+                    names[x] = fresh.unique(f"d_{names[gradient_of[x]]}"[: 2 * LONGEST])
+                else:
+                    counts["u"] += is_body
+                    stem = f"u{counts['u']}" if is_body else f"t{step.number}"
+                    names[x] = fresh(x.name) if x.name else fresh.unique(stem)
+            if isinstance(step.op, BlockOp):
+                stems = step.op.input_names([names[x] for x in step.inputs])
+                for inner, stem in zip(step.op.body.inputs, stems):
+                    names[inner] = names.get(inner) or fresh.unique(stem)
+                name_all(step.op.body, is_body=True)
 
-def name_tensors(computation: Computation, labels: dict[Tensor, str]) -> dict[Tensor, str]:
-    tensors = list(dict.fromkeys([*computation.order, *computation.updates]))
-    labelled = [tensor for tensor in tensors if tensor in labels]
-    # A label that several tensors carry names none of them, so that a lookup by it is an error.
-    fresh = Namer(
-        {text for text, n in Counter(map(labels.get, labelled)).items() if text and n > 1}
-    )
-    names = {tensor: fresh(labels[tensor]) for tensor in labelled}
-    counts: Counter[str] = Counter()
-    for tensor in tensors:
-        if tensor.op is None and tensor not in names:
-            prefix = DEFAULTS.get(str(tensor.role), "s")
-            counts[prefix] += 1
-            names[tensor] = fresh(f"{prefix}{counts[prefix]}")
-    replaces = {new: old for old, new in computation.updates.items()}
-    for number, node in enumerate(computation.steps, 1):
-        if node in names:
-            continue
-        if node in replaces:
-            names[node] = fresh(f"new_{names[replaces[node]]}")
-        elif (of := computation.gradient_of.get(node)) in names:
-            names[node] = fresh(f"d_{names[of]}")
-        else:
-            names[node] = fresh(f"t{number}")
+    name_all(block, is_body=False)
     return names

@@ -44,8 +44,8 @@ def make_node(op: Op, inputs: Sequence[Tensor]) -> Tensor:
         node = Tensor(array.shape, array.dtype, array)
         node.seen = arrays
     elif dead or computable:
-        is_safe = op.pure and all(operand.measured for operand in inputs)
-        node = Tensor(op.infer_shape(*inputs), op.infer_dtype(*inputs)) if is_safe else Unmeasured()
+        is_safe = op.pure and all(operand.has_shape for operand in inputs)
+        node = Tensor(op.infer_shape(*inputs), op.infer_dtype(*inputs)) if is_safe else LazyShape()
         node.dtype, node.dead = op.infer_dtype(*inputs), True
     else:
         node = Tensor(op.infer_shape(*inputs), op.infer_dtype(*inputs))
@@ -108,22 +108,22 @@ def _is_untaken(guard: Guard, inputs: Sequence[Tensor]) -> bool:
     )
 
 
-class Unmeasured(Tensor):
+class LazyShape(Tensor):
     """A dead tensor whose shape only a custom op's code could tell.
 
     That code must not run on a branch that was not taken, so the shape waits until it is read.
     """
 
-    measured = False
+    has_shape = False
 
     def __init__(self) -> None:
         self.array, self.serial = None, next(serials)
 
     @functools.cached_property
     def shape(self) -> Shape:  # type: ignore[override]
-        for node in topological_order([self], lambda node: not node.measured):
+        for node in topological_order([self], lambda node: not node.has_shape):
             assert node.op is not None
-            vars(node).update(shape=node.op.infer_shape(*node.inputs), measured=True)
+            vars(node).update(shape=node.op.infer_shape(*node.inputs), has_shape=True)
         return self.shape
 
 

@@ -16,6 +16,7 @@ Array = NDArray[Any]
 DType = np.dtype[Any]
 
 BOOL, INT64, FLOAT64 = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
+ALIGNMENT = 64  # bytes: a cache line, and the widest vector
 
 
 @functools.cache
@@ -119,6 +120,12 @@ def cast_exactly(array: Array, dtype: DType, what: str) -> Array:
 def all_finite(flat: Array) -> bool:
     # A finite sum of squares is a quick proof. One that overflows proves nothing.
     return math.isfinite(flat.dot(flat)) or bool(np.isfinite(flat).all())
+
+
+def aligned_bytes(size: int) -> Array:
+    memory = np.empty(size + ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % ALIGNMENT
+    return memory[start : start + size]
 
 
 def read_only(array: Array) -> Array:

@@ -22,10 +22,7 @@ class on_behalf_of:
     """Marks the tensors made in a `with` block as the backward steps of `node`."""
 
     def __init__(self, node: Tensor) -> None:
-        self.site = UNRECORDED
-        if context.recording:
-            code, offset, modules, _, _, id, call = node.site
-            self.site = Site(code, offset, modules, "backward", node, id, call)
+        self.site = node.site.differentiating(node) if context.recording else UNRECORDED
 
     def __enter__(self) -> None:
         self.outer, context.site = context.site, self.site

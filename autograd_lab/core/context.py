@@ -63,6 +63,11 @@ class Site(NamedTuple):
     def __reduce__(self) -> tuple[Any, ...]:
         return Site, (None, 0, (), self.phase)  # code objects cannot be pickled
 
+    def differentiating(self, origin: Tensor) -> Site:
+        """The site of the backward steps of a tensor that was made here."""
+        code, offset, modules, _, _, node, call = self
+        return tuple.__new__(Site, (code, offset, modules, "backward", origin, node, call))
+
     @property
     def line(self) -> Line | None:
         if self.code is None:
@@ -86,6 +91,7 @@ class Context(threading.local):
         self.tracer: Tracer | None = None  # set while a model runs on placeholders
         self.effects: list[Tensor] | None = None  # collects the draws and assignments of a trace
         self.branches: tuple[Any, ...] = ()  # the enclosing branches of `cond`, outermost first
+        self.transform: str | None = None  # "scan" or a relative, while it traces its function
         self.transforming = False  # True inside a function given to `grad` and its relatives
 
 

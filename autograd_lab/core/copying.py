@@ -9,7 +9,7 @@ from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.registry import registered
 from autograd_lab.core.tensor import Tensor, serials
 
-LEFT_BEHIND = ("serial", "home", "_sweeps")  # they belong to this process
+LEFT_BEHIND = ("serial", "keeper", "_sweeps")  # they belong to this process
 LINKS = ("inputs", "call", "guard")
 
 

@@ -51,7 +51,7 @@ class Merge(Op, built_in=True):
     least_kind = "b"
 
     def infer_shape(self, *parts: Tensor) -> Shape:
-        shapes = [part.shape for part in parts if part.measured] or [parts[0].shape]
+        shapes = [part.shape for part in parts if part.has_shape] or [parts[0].shape]
         if not all(same_shape(shape, shapes[0]) for shape in shapes):
             raise ShapeError("all branches must give the same shape")
         return shapes[0]
@@ -116,7 +116,7 @@ class Alive(Merge, built_in=True):
 
 def outermost_first(guard: Guard) -> list[tuple[Tensor, bool]]:
     """In this order, an inner predicate is reached only where it has been computed."""
-    return sorted(guard, key=lambda pair: (pair[0].serial, pair[1]))
+    return sorted(guard, key=lambda pair: (len(pair[0].guard), pair[0].serial, pair[1]))
 
 
 def route(tensor: Tensor, guard: Guard) -> Tensor:

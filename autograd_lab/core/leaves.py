@@ -57,7 +57,7 @@ class Placeholder(Tensor):
         self.name, self.role = name, role
 
 
-class Home(Protocol):
+class Keeper(Protocol):
     """A place that holds a variable's numbers while a program trains it."""
 
     def read(self, variable: Variable) -> Array: ...
@@ -86,20 +86,20 @@ class Variable(Tensor):
     """A stored leaf whose array can be replaced: a parameter, a running statistic, some data."""
 
     role = "constant"
-    home: Home | None = None
+    keeper: Keeper | None = None
 
     def __init__(self, shape: Shape, dtype: DType, array: Array | None) -> None:
         self.shape, self.dtype, self._array, self.serial = shape, dtype, array, next(serials)
 
     @property
     def array(self) -> Array | None:  # type: ignore[override]
-        home = self.home
-        return self._array if home is None else home.read(self)
+        keeper = self.keeper
+        return self._array if keeper is None else keeper.read(self)
 
     def replace(self, array: Array) -> None:
         """Adopt an array that nobody will write to."""
-        if (home := self.home) is not None:
-            home.release(self, array)
+        if (keeper := self.keeper) is not None:
+            keeper.release(self, array)
         if self.op is not None:  # a module's state, which carried the history of its last value
             self.op, self.inputs, self.seen, self._requires_grad = None, (), (), False
         self._array = array

@@ -22,6 +22,8 @@ from autograd_lab.errors import GraphError
 # One entry per input: its gradient, None for none, or a function that builds it on demand.
 Gradients = Tensor | Sequence[Tensor | Callable[[], Tensor | None] | None]
 
+EVIDENT = ("shape", "dtype", "num_classes", "carries", "sequences")
+
 
 class Op(Showable):
     r"""One kind of node. Subclass it to add an op that can be differentiated to any order.
@@ -128,6 +130,16 @@ class Op(Showable):
     @property
     def attributes(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if not key.startswith("_")}
+
+    def settings(self) -> list[str]:
+        """The short attributes that a reader cannot tell from its result, as in ["axis=0"]."""
+        written = []
+        for key, value in self.attributes.items():
+            is_plain = isinstance(value, (int, float, str, tuple)) and key not in EVIDENT
+            if is_plain and value != getattr(type(self), key, ...):
+                is_one_axis = key == "axis" and isinstance(value, tuple) and len(value) == 1
+                written.append(f"{key}={value[0] if is_one_axis else value!r}")
+        return [setting for setting in written if len(setting) < 30]
 
     def with_sizes(self, sizes: Mapping[str, int]) -> Self:
         """This op with numbers in place of the unknown sizes in its settings."""

@@ -66,10 +66,11 @@ class MultiOp(Op, built_in=True):
 
 
 @dataclass(eq=False, repr=False)
-class Pick(Op, built_in=True):
+class Pick(Op, built_in=True, listed=False):
     """One output of a bundle."""
 
     position: int
+    name: str = "pick"  # that of the bundle's op
 
     def backward(self, grad: Tensor, output: Tensor, bundle: Tensor) -> Gradients:
         return Cotangents({self.position: grad}, bundle)
@@ -93,10 +94,12 @@ def is_bundle(node: Tensor) -> bool:
 
 def outputs_of(bundle: Tensor) -> tuple[Tensor, ...]:
     assert isinstance(bundle.op, MultiOp)
+    if bundle.picked:
+        return bundle.picked
     outputs = []
     for position, (shape, dtype) in enumerate(bundle.op.infer_outputs(*bundle.inputs)):
         x = Tensor(shape, dtype, None if bundle.array is None else bundle.array[position])
-        x.op, x.inputs, x.site = Pick(position), (bundle,), bundle.site
+        x.op, x.inputs, x.site = Pick(position, bundle.op.name), (bundle,), bundle.site
         x.guard, x.dead = bundle.guard, bundle.dead
         x._requires_grad = bundle._requires_grad and dtype.kind == "f"
         outputs.append(x)

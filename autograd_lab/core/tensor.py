@@ -46,6 +46,7 @@ class Tensor(Notation, Showable):
     inputs: tuple[Tensor, ...] = ()
     seen: Sequence[Array | None] = ()  # the inputs' arrays as they were when the op ran
     call: tuple[Op, tuple[Tensor | None, ...]] | None = None  # the user's call, if it expanded
+    picked: tuple[Tensor, ...] = ()  # a bundle's outputs, if they must stay the same objects
     name: str | None = None
     role: str | None = None  # of a leaf: "input", "target", "parameter" or "constant"
     site = Site()
@@ -53,7 +54,7 @@ class Tensor(Notation, Showable):
     is_state = False  # made by al.tensor, where a snapshot is only a result that lost its history
     dead = False  # on a branch that was not taken
     squashed_by: str | None = None  # "softmax" or "sigmoid", if it came straight from one
-    measured = True  # see `Unmeasured`
+    has_shape = True  # see `LazyShape`
     _requires_grad = False
     _grad: Array | None = None
     _grad_is_shared = False
@@ -74,6 +75,11 @@ class Tensor(Notation, Showable):
             raise GraphError(
                 f"{self.describe()} is dead: it lies on the branch that was not taken. "
                 "Join both branches with al.merge and read the result."
+            )
+        if context.transform:
+            raise tracing_error(
+                f"{self.describe()} has no value while {context.transform} traces its function, "
+                "so Python cannot use its numbers. Compute with ops, or branch with al.cond."
             )
         if context.tracer:
             raise tracing_error(

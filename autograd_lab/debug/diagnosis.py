@@ -16,7 +16,7 @@ from autograd_lab.core.tensor import Tensor
 from autograd_lab.graph.tables import LOSS
 
 if TYPE_CHECKING:
-    from autograd_lab.debug.records import Step, Value
+    from autograd_lab.debug.records import NamedValue, NumberedStep
     from autograd_lab.debug.trace import Trace
 
 OVERFLOW = (
@@ -44,8 +44,8 @@ CURES = {
 
 @dataclass(frozen=True, repr=False)
 class Finding(Showable):
-    step: Step | None  # None if the culprit is a feed or a variable
-    value: Value
+    step: NumberedStep | None  # None if the culprit is a feed or a variable
+    value: NamedValue
     kind: str  # "NaN" or "infinity"
     where: str
     operands: tuple[str, ...]  # each with its number at the first bad place, or its range
@@ -73,7 +73,7 @@ def first_nonfinite(trace: Trace) -> Finding | None:
     if with_nan := [value for value in data if _kind(bad[value]) == "NaN"]:
         return _in_source(trace, with_nan[0])
 
-    spoilt = [end for end in schedule.computation.roots if schedule.values[end] in bad]
+    spoilt = [end for end in _ends(trace) if end in bad]
     for step in schedule if bad else ():
         inherited = {_kind(bad[value]) for value in step.inputs if value in bad}
         # An infinity that is only handed on, such as a -inf mask, is not this step's doing.
@@ -85,19 +85,26 @@ def first_nonfinite(trace: Trace) -> Finding | None:
             return _in_step(trace, step)
 
     # No step made one, so the loss can only have been spoilt by what it was given.
-    loss = schedule.computation.results.get(LOSS)
+    loss = schedule.results.get(LOSS)
     if not spoilt or loss is None:
         return None
-    last = next((step for step in schedule if step.output.tensor is loss), None)
+    last = next((step for step in schedule if step.output is loss), None)
     if not data and last and last.op in CURES:
         return _in_step(trace, last)
     return _in_source(trace, (data or sources)[0])
 
 
+def _ends(trace: Trace) -> list[NamedValue]:
+    """The results, the new values of variables, and the gradients of the sources."""
+    schedule = trace.schedule
+    gradients = filter(None, map(trace.gradient, schedule.sources))
+    return [*schedule.results.values(), *schedule.updates.values(), *gradients]
+
+
 def _relevant(trace: Trace) -> set[Tensor]:
     """All but the gradients that nobody trains with, which a trace adds only to show them."""
     schedule = trace.schedule
-    ends = [end for end in schedule.computation.roots if end.site.phase != "backward"]
+    ends = [end.tensor for end in _ends(trace) if end.tensor.site.phase != "backward"]
     gradients = {
         value.tensor: g.tensor for value in schedule.sources if (g := trace.gradient(value))
     }
@@ -109,7 +116,7 @@ def _leaf(source: Tensor) -> Tensor:
     return source.variables[0] if isinstance(source, Stored) else source
 
 
-def _is_log_mask(trace: Trace, step: Step) -> bool:
+def _is_log_mask(trace: Trace, step: NumberedStep) -> bool:
     """Whether this is log(mask), the other usual way to write a -inf mask."""
     mask = trace.arrays[step.inputs[0]] if step.op == "log" else None
     return mask is not None and bool(np.isin(mask, (0, 1)).all())
@@ -119,14 +126,14 @@ def _kind(array: Array) -> str:
     return "NaN" if np.isnan(array).any() else "infinity"
 
 
-def _in_source(trace: Trace, value: Value) -> Finding:
+def _in_source(trace: Trace, value: NamedValue) -> Finding:
     array = trace.arrays[value]
     assert array is not None
     where = f"the {value.role} {trace.name_of(value)}"
     return Finding(None, value, _kind(array), where, (), None, BAD_SOURCE)
 
 
-def _in_step(trace: Trace, step: Step) -> Finding:
+def _in_step(trace: Trace, step: NumberedStep) -> Finding:
     schedule, result = trace.schedule, trace.arrays[step.output]
     assert result is not None
     place = np.argmax(np.isnan(result) if _kind(result) == "NaN" else np.isinf(result))
@@ -147,7 +154,7 @@ def _in_step(trace: Trace, step: Step) -> Finding:
     return Finding(step, step.output, _kind(result), where, tuple(operands), step.line, cure)
 
 
-def _is_unselected(trace: Trace, culprit: Step) -> bool:
+def _is_unselected(trace: Trace, culprit: NumberedStep) -> bool:
     """Whether a `where` with a finite result stands between this step and the loss."""
     tainted = {culprit.output}
     for step in trace.schedule[culprit.number :]:

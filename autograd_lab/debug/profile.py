@@ -5,18 +5,22 @@ from __future__ import annotations
 import functools
 import timeit
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autograd_lab.compiler.fast_ops import Pack
+from autograd_lab.compiler.computation import Stored
+from autograd_lab.core.arrays import Array
 from autograd_lab.core.randomness import rewinding_all
+from autograd_lab.core.several import MultiOp
 from autograd_lab.core.showable import Showable
+from autograd_lab.ir.block import Step
+from autograd_lab.ir.interpreter import interpret, run_step
 
 if TYPE_CHECKING:
-    from autograd_lab.debug.records import Step
+    from autograd_lab.debug.records import NumberedStep
     from autograd_lab.debug.trace import Trace
 
 SLOWEST_SHOWN = 10  # in the plain-text form
@@ -26,7 +30,7 @@ SLOWEST_SHOWN = 10  # in the plain-text form
 class Profile(Showable):
     """The seconds that each step took, for the steps that ran."""
 
-    seconds: Mapping[Step, float]
+    seconds: Mapping[NumberedStep, float]
     repeats: int
 
     @property
@@ -46,22 +50,30 @@ class Profile(Showable):
 
 
 def profile(trace: Trace, repeats: int) -> Profile:
-    """Run each kernel alone on the traced arrays, into scratch memory, and keep its best time."""
+    """Run each of the back end's kernels alone, from the traced inputs, and keep its best time."""
     if not isinstance(repeats, (int, np.integer)) or repeats < 1:
         raise ValueError(f"repeats is a whole number above 0, not {repeats!r}")
+    schedule, executable = trace.schedule, trace.schedule.executable
+    seconds = {step: 0.0 for step in schedule if trace.ran(step)}
+    # A program does no work for these on a call.
+    free = {*executable.repacked, *(whole for whole, _ in executable.placement.parts.values())}
+
+    def timed(step: Step, arrays: list[Any]) -> Sequence[Array]:
+        if step.op.is_view or step.output in free:
+            return run_step(step, arrays)
+        results = tuple(np.empty(x.shape, x.dtype) for x in step.outputs)
+        out = results if isinstance(step.op, MultiOp) else results[0]
+        run, numbered = (
+            functools.partial(step.op.kernel, *arrays, out=out),
+            schedule[step.number - 1],
+        )
+        seconds[numbered] = seconds.get(numbered, 0) + min(
+            timeit.repeat(run, number=1, repeat=repeats)
+        )
+        return results
+
+    inputs = {x: x.read() for x in executable.block.sources if isinstance(x, Stored)}
+    inputs |= {x: array for x, array in trace.by_value.items() if array is not None}
     with rewinding_all(), np.errstate(all="ignore"):
-        seconds = {step: _time(trace, step, repeats) for step in trace.schedule if trace.ran(step)}
+        interpret(executable.block, inputs, timed)
     return Profile(seconds, repeats)
-
-
-def _time(trace: Trace, step: Step, repeats: int) -> float:
-    op, arrays = step.output.tensor.op, [trace.arrays[value] for value in step.inputs]
-    assert op is not None
-    if op.is_view or isinstance(op, Pack) or step.output.tensor in trace.schedule.packed_once:
-        return 0.0  # a program does no work for these on a call
-    if hasattr(op, "kernel"):
-        out = np.empty(step.output.shape, step.output.dtype)
-        run = functools.partial(op.kernel, *arrays, out=out)
-    else:
-        run = functools.partial(op.evaluate, step.output.tensor.inputs, arrays)
-    return min(timeit.repeat(run, number=1, repeat=repeats))

@@ -1,11 +1,11 @@
-"""The records that a schedule is made of."""
+"""The rows of a schedule: the IR's steps and values, with all that a reader may want to know."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from autograd_lab.compiler.computation import PassRecord
+from autograd_lab.compiler.pipeline import PassRecord
 from autograd_lab.core.arrays import DType
 from autograd_lab.core.context import Line
 from autograd_lab.core.op import Op
@@ -14,7 +14,7 @@ from autograd_lab.core.tensor import Tensor
 
 
 @dataclass(frozen=True, eq=False)
-class Value:
+class NamedValue:
     """An array that steps read or write."""
 
     name: str  # in the generated source
@@ -24,27 +24,31 @@ class Value:
     # A source is an input, target, parameter, constant, state or coefficient. A computed value
     # may be the loss or an output.
     role: str | None
-    gradient_of: Value | None = field(repr=False)
+    gradient_of: NamedValue | None = field(repr=False)
     saved: bool = field(repr=False)  # a forward value that a backward step reads
-    tensor: Tensor = field(repr=False)
+    tensor: Tensor = field(repr=False)  # it points to its history, so formulas can be printed
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class NumberedStep:
     number: int  # from 1
     phase: str  # "forward", "backward" or "update"
     op: str
-    inputs: tuple[Value, ...]
-    output: Value
-    guard: tuple[tuple[Value, bool], ...]  # it runs only if each predicate has this value
+    inputs: tuple[NamedValue, ...]
+    outputs: tuple[NamedValue, ...]
+    guard: tuple[tuple[NamedValue, bool], ...]  # it runs only if each predicate has this value
     flops: int
     buffer: str | None  # where it writes, or None for a view
     in_place: bool
     origin: int | None  # for a backward step, the number of its forward step, if that is left
     node: int | None  # the id of the graph's node that it computes or differentiates
     module: str
-    code: str  # its line of the generated source
+    code: str  # its lines of the generated source
     operation: Op
+
+    @property
+    def output(self) -> NamedValue:
+        return self.outputs[0]
 
     @property
     def line(self) -> Line | None:
@@ -52,22 +56,24 @@ class Step:
         return self.output.tensor.site.line
 
     def __repr__(self) -> str:
-        call = f"{self.op}({', '.join(value.name for value in self.inputs)})"
-        return f"{self.number:>3} {self.phase:<8} {self.output.name} = {call}  {self.output.shape}"
+        arguments = ", ".join([*(value.name for value in self.inputs), *self.operation.settings()])
+        results = ", ".join(value.name for value in self.outputs)
+        shapes = " ".join(str(value.shape) for value in self.outputs)
+        return f"{self.number:>3} {self.phase:<8} {results} = {self.op}({arguments})  {shapes}"
 
 
 class ChainTerm(NamedTuple):
     """One use of the chain rule: what a forward step passed back to one of its inputs."""
 
-    step: Step
+    step: NumberedStep
     position: int
-    upstream: Value  # the gradient of the step's output
-    term: Value
-    total: Value  # the input's gradient so far, which at a fork is a running sum
+    upstream: NamedValue  # the gradient of the step's output
+    term: NamedValue
+    total: NamedValue  # the input's gradient so far, which at a fork is a running sum
 
 
 class Lifetime(NamedTuple):
-    value: Value
+    value: NamedValue
     buffer: int
     first: int  # step numbers. `last` is past the end for a result.
     last: int

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, overload
+from itertools import islice
+from typing import overload
 
-from autograd_lab.compiler.codegen import Code, generate
+from autograd_lab.backends.numpy.executable import Executable
 from autograd_lab.compiler.computation import Computation
-from autograd_lab.compiler.fast_ops import ColumnOrder
-from autograd_lab.compiler.memory import nbytes, plan_memory
-from autograd_lab.compiler.naming import label_tensors, name_tensors
-from autograd_lab.compiler.passes.sealing import Sealed, unsealed
+from autograd_lab.compiler.memory import nbytes
+from autograd_lab.compiler.naming import name_values
+from autograd_lab.compiler.passes.sealing import unsealed
 from autograd_lab.core.guards import outermost_first
-from autograd_lab.core.op import Op
 from autograd_lab.core.primitives import ZerosLike
 from autograd_lab.core.showable import Drawable, count
 from autograd_lab.core.tensor import Tensor
@@ -21,20 +21,19 @@ from autograd_lab.debug.records import (
     ChainTerm,
     Lifetime,
     MemoryPlan,
+    NamedValue,
+    NumberedStep,
     Passes,
     Source,
-    Step,
-    Value,
 )
+from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.records import Node
-from autograd_lab.ops.sparse import Densify
-from autograd_lab.ops.sparsity import Pattern
+from autograd_lab.ir.block import BlockOp
 
-if TYPE_CHECKING:
-    from autograd_lab.graph.graph import Graph
+FOLDED_AWAY = "# the back end has folded this step into others"
 
 
-class Schedule(Sequence[Step], Drawable):
+class Schedule(Sequence[NumberedStep], Drawable):
     """The steps of one kind of call, for one set of sizes.
 
     >>> x = al.input("x", (None, 3))
@@ -56,161 +55,243 @@ class Schedule(Sequence[Step], Drawable):
         labels: Mapping[Tensor, str] | None = None,
     ) -> None:
         self.computation, self.kind, self.sizes = computation, kind, dict(sizes)
-        self.optimized, self.graph = optimized, graph
-        self._steps: dict[int, Step] = {}
-        self.passes = Passes(computation.passes)
-        self.nodes = computation.steps
-        self.packed_once = self._packed_once()
-        self.layout = plan_memory(computation, optimized, self.packed_once)
-        self.labels = label_tensors(computation, graph) | dict(labels or {})
-        self.names = name_tensors(computation, self.labels)
+        self.block, self.optimized, self.graph = computation.block, optimized, graph
+        self._given_labels = labels or {}
+        self._outer: Schedule | None = None
+        self._steps: dict[int, NumberedStep] = {}
+        self._bodies: dict[int, Schedule] = {}
 
-    def _packed_once(self) -> dict[Tensor, Pattern]:
-        """Repacked copies of sparse weights that this call does not change, and their patterns."""
-        changing = {v for target in self.computation.updates for v in target.variables}
-        packed, roots = {}, set(self.computation.roots)
-        for node in self.nodes:
-            if isinstance(node.op, (Densify, ColumnOrder)) and not node.guard and node not in roots:
-                source = node.inputs[0]
-                is_stored = hasattr(source, "variables") and source.variables[0] not in changing
-                if source.op is None and (is_stored or source.array is not None):
-                    packed[node] = node.op.pattern
-        return packed
+    # How it runs.
 
     @cached_property
-    def code(self) -> Code:
-        return generate(self)
+    def executable(self) -> Executable:
+        return Executable(self.block, self.optimized, self._names)
 
     @property
     def source(self) -> Source:
-        """The NumPy source that runs, with a line for each step."""
-        return Source(self.code.text)
+        """The NumPy source that runs. Each line has the number of the step that it carries out."""
+        return Source(self.executable.code.text)
+
+    @property
+    def passes(self) -> Passes:
+        return Passes((*self.computation.passes, *self.executable.passes))
 
     @property
     def flops(self) -> int:
-        return sum(node.op.flops(node, *node.inputs) for node in self.nodes if node.op)
+        return sum(step.op.flops(step.output, *step.inputs) for step in self.block.steps)
 
     @property
     def peak_bytes(self) -> int:
-        return sum(self.layout.buffer_sizes)
+        return sum(self.executable.plan.buffer_sizes)
 
     @cached_property
-    def values(self) -> dict[Tensor, Value]:
-        """The record of each tensor, sources included, in order."""
-        computation = self.computation
-        roles = {
-            t: key[0]
-            for key, t in computation.results.items()
-            if isinstance(key, tuple) and key[0] in ("loss", "output")
-        }
-        readers = (n for n in self.nodes if n.site.phase == "backward")
-        saved = {x for node in readers if not isinstance(node.op, ZerosLike) for x in node.inputs}
-        gradient_of = computation.gradient_of
-        values: dict[Tensor, Value] = {}
-        # Sources first: a gradient's record points to that of the tensor that it belongs to.
-        for t in sorted(computation.order, key=lambda t: t.op is not None):
-            of = values.get(gradient_of[t]) if t in gradient_of and t.op else None
-            is_saved = t in saved and t.site.phase == "forward" and t.role != "constant"
-            role = t.role or roles.get(t)
-            values[t] = Value(
-                self.names[t], self.labels.get(t), t.shape, t.dtype, role, of, is_saved, t
-            )
-        return values
+    def memory_plan(self) -> MemoryPlan:
+        plan, names, lifetimes = self.executable.plan, self.executable.names, []
+        steps = self.executable.block.steps
+        numbers = [*(step.number for step in steps), len(self) + 1]
+        for step in steps:
+            inner = step.op.body.all_steps() if isinstance(step.op, BlockOp) else ()
+            for each in (step, *inner):
+                for x in each.outputs:
+                    if x in plan.places and isinstance(buffer := plan.places[x].buffer, int):
+                        value = self._records.get(x)
+                        if value is None:  # the back end has made it, or it belongs to a body
+                            tensor = Tensor(x.shape, x.dtype)
+                            tensor.site = step.site
+                            value = NamedValue(
+                                names[x], None, x.shape, x.dtype, None, None, False, tensor
+                            )
+                        last = numbers[plan.last_use[x]] if each is step else step.number
+                        lifetimes.append(Lifetime(value, buffer, step.number, last, nbytes(x)))
+        return MemoryPlan(tuple(plan.buffer_sizes), tuple(lifetimes))
+
+    # Its values.
+
+    @cached_property
+    def _gradient_of(self) -> dict[Tensor, Tensor]:
+        """For each finished gradient, whose it is. One that serves several goes by the first."""
+        current, owners = self.block.current, dict[Tensor, Tensor]()
+        backward = {x for s in self.block.steps if s.site.phase == "backward" for x in s.outputs}
+        for x, gradient in self.computation.provenance.gradients.items():
+            if (gradient := current(gradient)) in backward:
+                owners.setdefault(gradient, current(x))
+        return owners
+
+    @cached_property
+    def _labels(self) -> dict[Tensor, str]:
+        """The user's own name for each value that has one."""
+        block, computation = self.block, self.computation
+        made = {x: None for step in block.steps for x in step.outputs}
+        labels = {x: x.name for x in (*block.sources, *block.updates, *made) if x.name is not None}
+        for id, x in computation.provenance.tensors.items() if self.graph else ():
+            if (label := self.graph.tensors[id].name) is not None and block.current(x) in made:  # type: ignore[union-attr]
+                labels.setdefault(block.current(x), label)
+        for key, x in computation.results.items():
+            if type(key) is tuple and key[0] in ("loss", "output") and x in made:
+                labels.setdefault(x, str(key[1] or key[0]))
+        return labels | dict(self._given_labels)
+
+    @cached_property
+    def _names(self) -> dict[Tensor, str]:
+        if self._outer is not None:
+            return self._outer._names
+        return name_values(self.block, self._labels, self._gradient_of, {})
+
+    @cached_property
+    def tensors(self) -> dict[Tensor, Tensor]:
+        """For each value of the block, a tensor that points to its op and its inputs."""
+        tensors = {x: x for x in (*self.block.sources, *self.block.updates)}
+        for step in self.block.steps:
+            inputs = tuple([tensors[x] for x in step.inputs])
+            guard = frozenset((tensors[predicate], side) for predicate, side in step.guard)
+            for x in step.outputs:
+                tensors[x] = node = Tensor(x.shape, x.dtype)
+                node.op, node.inputs, node.site = step.op, inputs, step.site
+                node.name, node.guard = x.name, guard
+        return tensors
+
+    @cached_property
+    def nodes(self) -> list[Tensor]:
+        """That tensor for each step."""
+        return [self.tensors[step.output] for step in self.block.steps]
+
+    @cached_property
+    def names(self) -> dict[Tensor, str]:
+        return {tensor: self._names[x] for x, tensor in self.tensors.items()}
+
+    @cached_property
+    def _records(self) -> dict[Tensor, NamedValue]:
+        block, records = self.block, dict[Tensor, NamedValue]()
+        ends = ((key, x) for key, x in self.computation.results.items() if isinstance(key, tuple))
+        roles = {x: key[0] for key, x in ends if key[0] in ("loss", "output")}
+        readers = (step for step in block.steps if step.site.phase == "backward")
+        read = {x for step in readers if not isinstance(step.op, ZerosLike) for x in step.inputs}
+        for x in (*block.sources, *(x for step in block.steps for x in step.outputs)):
+            tensor, of = self.tensors[x], records.get(self._gradient_of.get(x))  # type: ignore[arg-type]
+            is_saved = x in read and tensor.site.phase == "forward" and x.role != "constant"
+            name, label, role = self._names[x], self._labels.get(x), x.role or roles.get(x)
+            records[x] = NamedValue(name, label, x.shape, x.dtype, role, of, is_saved, tensor)
+        return records
+
+    @cached_property
+    def values(self) -> dict[Tensor, NamedValue]:
+        """The record of each of those tensors: first the sources, and then in order."""
+        return {record.tensor: record for record in self._records.values()}
+
+    def record(self, value: Tensor | None) -> NamedValue | None:
+        """What a value of the IR became, or None if the passes removed it."""
+        return None if value is None else self._records.get(self.block.current(value))
+
+    def find(self, id: int) -> tuple[NamedValue | None, NamedValue | None]:
+        """A tensor of the graph and its gradient, as far as this schedule computes them."""
+        provenance = self.computation.provenance
+        value = provenance.tensors.get(id)
+        return self.record(value), self.record(provenance.gradients.get(value))  # type: ignore[arg-type]
 
     @property
-    def sources(self) -> list[Value]:
+    def sources(self) -> list[NamedValue]:
         """What the steps start from: feeds, variables, literals and coefficients."""
-        return [value for tensor, value in self.values.items() if tensor.op is None]
+        return [self._records[x] for x in self.block.sources]
 
     @property
-    def updates(self) -> dict[str, Value]:
+    def results(self) -> dict[Hashable, NamedValue]:
+        return {key: self._records[x] for key, x in self.computation.results.items()}
+
+    @property
+    def updates(self) -> dict[str, NamedValue]:
         """The new value of each variable that changes, by the variable's name in the source."""
-        return {self.names[old]: self.values[new] for old, new in self.computation.updates.items()}
+        return {self._names[old]: self._records[new] for old, new in self.block.updates.items()}
 
-    def own_ops(self) -> list[Op]:
-        """The ops that are not built in."""
-        return [node.op.op for node in self.nodes if isinstance(node.op, Sealed)]
+    # Its steps.
 
-    def watched(self, key: Hashable) -> Value | None:
-        """The value that a watched tensor became, or None if the passes removed it."""
-        tensor = self.computation.watched.get(key)
-        return None if tensor is None else self.values.get(tensor)
+    def origin_of(self, node: Tensor) -> Tensor | None:
+        """For a backward step's tensor, that of the forward step, if the passes have left it."""
+        origin = node.site.origin
+        return None if origin is None else self.tensors.get(self.block.current(origin))
+
+    def body(self, number: int) -> Schedule | None:
+        """The steps that a loop or a checkpoint holds, as a schedule of their own."""
+        op = self.block.steps[number - 1].op
+        if isinstance(op, BlockOp) and number not in self._bodies:
+            steps = [step._replace(number=n) for n, step in enumerate(op.body.steps, 1)]
+            computation = Computation(replace(op.body, steps=steps), ())
+            self._bodies[number] = Schedule(computation, self.kind, self.sizes, False, None)
+            self._bodies[number]._outer = self
+        return self._bodies.get(number)
 
     @cached_property
     def _numbers(self) -> dict[Tensor | None, int]:
-        return {node: number for number, node in enumerate(self.nodes, 1)}
+        return {self.tensors[x]: step.number for step in self.block.steps for x in step.outputs}
 
-    def _step(self, position: int) -> Step:
+    def _step(self, position: int) -> NumberedStep:
         """Records are made on demand: running needs none, and a repr only the first few."""
         if position in self._steps:
             return self._steps[position]
-        node, values = self.nodes[position], self.values
-        op, site, buffer = node.op, node.site, None
-        assert op is not None
-        if node in self.layout.places:
-            home = self.layout.places[node].buffer
-            buffer = f"buffer {home}" if isinstance(home, int) else f"next {self.names[home]}"
-        record = self._record(site.node)
-        self._steps[position] = step = Step(
-            number=position + 1,
-            phase=site.phase,
-            op=op.name,
-            inputs=tuple(values[x] for x in node.inputs),
-            output=values[node],
-            guard=tuple(
-                (values[predicate], side) for predicate, side in outermost_first(node.guard)
-            ),
-            flops=op.flops(node, *node.inputs),
+        step, records, executable = self.block.steps[position], self._records, self.executable
+        stored = executable.block.current(step.output)
+        stored = stored if step.op.is_view else executable.placement.whole.get(stored, stored)
+        place, buffer = executable.plan.places.get(stored), None
+        if place is not None and not step.op.is_view:
+            where = place.buffer
+            buffer = f"buffer {where}" if isinstance(where, int) else f"next {self._names[where]}"
+        record = self._node(step.site.node)
+        self._steps[position] = NumberedStep(
+            number=step.number,
+            phase=step.site.phase,
+            op=step.op.name,
+            inputs=tuple(records[x] for x in step.inputs),
+            outputs=tuple(records[x] for x in step.outputs),
+            guard=tuple((records[p], side) for p, side in outermost_first(step.guard)),
+            flops=step.op.flops(step.output, *step.inputs),
             buffer=buffer,
-            in_place=node in self.layout.in_place,
-            origin=self._numbers.get(self.computation.watched.get(site.origin)),
-            node=site.node,
+            in_place=stored in executable.plan.in_place and buffer is not None,
+            origin=self._numbers.get(self.origin_of(self.nodes[position])),
+            node=step.site.node,
             module=record.module if record else "",
-            code=self.code.statements[position],
-            operation=unsealed(op),
+            code="\n".join(executable.code.statements.get(step.number, [FOLDED_AWAY])),
+            operation=unsealed(step.op),
         )
-        return step
+        return self._steps[position]
 
-    def _record(self, node: int | None) -> Node | None:
-        return self.graph.nodes.get(node) if self.graph and node is not None else None
+    def _node(self, id: int | None) -> Node | None:
+        return self.graph.nodes.get(id) if self.graph and id is not None else None
 
     @cached_property
     def terms(self) -> list[ChainTerm]:
         """Every use of the chain rule whose parts are still in the schedule, in order."""
         step_of = {step.output: step for step in self}
         terms = []
-        for term in self.computation.terms:
-            node, upstream, part, total = map(self.watched, (term.node, *term[2:]))
-            if node in step_of and upstream and part and total:
-                if term.node.op and step_of[node].operation is unsealed(term.node.op):
+        for op, term in self.computation.provenance.terms:
+            node, upstream, part, total = map(self.record, (term.node, *term[2:]))
+            if op and node in step_of and upstream and part and total:
+                if step_of[node].operation is unsealed(op):
                     terms.append(ChainTerm(step_of[node], term.position, upstream, part, total))
         return terms
-
-    @cached_property
-    def memory_plan(self) -> MemoryPlan:
-        layout, lifetimes = self.layout, []
-        for number, node in enumerate(self.nodes, 1):
-            if node in layout.places and isinstance(buffer := layout.places[node].buffer, int):
-                last = layout.last_use[node] + 1
-                lifetimes.append(Lifetime(self.values[node], buffer, number, last, nbytes(node)))
-        return MemoryPlan(tuple(layout.buffer_sizes), tuple(lifetimes))
 
     def describe(self, number: int) -> str:
         """How error messages refer to a step, with the user's op where the step is a part of it."""
         step = self[number - 1]
-        record, origin = self._record(step.node), step.output.tensor.site.origin
-        whole = record.op if record else getattr(getattr(origin, "op", None), "name", step.op)
+        record, origin = self._node(step.node), self.origin_of(step.output.tensor)
+        whole = (
+            record.op if record else origin.op.name if origin is not None and origin.op else step.op
+        )
         what = step.op if whole == step.op else f"{step.op}, for {whole}"
         return f"{step.phase} step {number} ({what})"
 
+    def lines(self, prefix: str = "") -> Iterator[str]:
+        for step in self:
+            yield f"{prefix}{step!r}"
+            if (body := self.body(step.number)) is not None:
+                yield from body.lines(f"{prefix}    ")
+
     def __len__(self) -> int:
-        return len(self.nodes)
+        return len(self.block.steps)
 
     @overload
-    def __getitem__(self, index: int) -> Step: ...
+    def __getitem__(self, index: int) -> NumberedStep: ...
     @overload
-    def __getitem__(self, index: slice) -> Sequence[Step]: ...
-    def __getitem__(self, index: int | slice) -> Step | Sequence[Step]:
+    def __getitem__(self, index: slice) -> Sequence[NumberedStep]: ...
+    def __getitem__(self, index: int | slice) -> NumberedStep | Sequence[NumberedStep]:
         positions = range(len(self))[index]
         return (
             self._step(positions)
@@ -225,4 +306,4 @@ class Schedule(Sequence[Step], Drawable):
             f"{count(len(self), 'step')}, {count(self.flops, 'FLOP')}, {self.peak_bytes:,} bytes"
         )
         more = [f"    and {len(self) - self.SHOWN:,} more"] * (len(self) > self.SHOWN)
-        return "\n".join([f"{title}: {totals}", *map(repr, self[: self.SHOWN]), *more])
+        return "\n".join([f"{title}: {totals}", *islice(self.lines(), self.SHOWN), *more])

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from autograd_lab import ops
-from autograd_lab.compiler.computation import Computation, Stored
+from autograd_lab.compiler.computation import Computation, Provenance, Stored
+from autograd_lab.compiler.lowering import numbered
 from autograd_lab.compiler.memory import check_size, nbytes
+from autograd_lab.compiler.passes.sealing import seal_outside_ops
 from autograd_lab.core.arrays import Array, read_only
 from autograd_lab.core.backprop import Term
 from autograd_lab.core.context import Setting
@@ -20,19 +22,26 @@ from autograd_lab.core.guards import Switch
 from autograd_lab.core.leaves import Literal
 from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.randomness import rewinding_all
+from autograd_lab.core.several import is_bundle
 from autograd_lab.core.showable import Drawable
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.debug.diagnosis import Finding, first_nonfinite
 from autograd_lab.debug.profile import Profile, profile
-from autograd_lab.debug.records import Step, Value
+from autograd_lab.debug.records import NamedValue, NumberedStep
 from autograd_lab.debug.schedule import Schedule
 from autograd_lab.errors import GraphError, NotInTraceError
 from autograd_lab.graph.capture import ModulePaths
 from autograd_lab.graph.tables import LOSS
+from autograd_lab.ir.block import Block, Step
+from autograd_lab.ir.building import Builder
+from autograd_lab.ir.interpreter import interpret, run_step
 from autograd_lab.optim.compiling import live_settings
+from autograd_lab.transforms.saving import Saving
 
 if TYPE_CHECKING:
     from autograd_lab.optim import Optimizer
+
+Saved = dict[int, Sequence[Array]]  # by step number, all that a loop or a checkpoint can save
 
 
 class Trace(Drawable):
@@ -46,12 +55,18 @@ class Trace(Drawable):
 
     SHOWN = 60  # rows in the plain-text form
 
-    def __init__(self, schedule: Schedule, arrays: Mapping[Tensor, Array | None]) -> None:
-        self.schedule = schedule
+    def __init__(
+        self, schedule: Schedule, arrays: Mapping[Tensor, Array | None], saved: Saved
+    ) -> None:
+        """`arrays` holds each value of the schedule's block."""
+        self.schedule, self.by_value, self._saved = schedule, arrays, saved
         # None stands for a value on a branch that was not taken.
-        self.arrays: dict[Value, Array | None] = {
-            value: None if (array := arrays[tensor]) is None else read_only(array.view())
-            for tensor, value in schedule.values.items()
+        self.arrays: dict[NamedValue, Array | None] = {
+            schedule.values[tensor]: None
+            if (array := arrays[x]) is None
+            else read_only(array.view())
+            for x, tensor in schedule.tensors.items()
+            if tensor in schedule.values
         }
 
     @property
@@ -62,7 +77,7 @@ class Trace(Drawable):
     def gradients(self) -> Mapping[Any, Array]:
         return _Lookup(self, gradients=True)
 
-    def ran(self, step: Step) -> bool:
+    def ran(self, step: NumberedStep) -> bool:
         return self.arrays[step.output] is not None
 
     @cached_property
@@ -86,10 +101,18 @@ class Trace(Drawable):
         """How long each step takes: the best of `repeats` runs of its kernel."""
         return profile(self, repeats)
 
+    def iteration(self, number: int, row: int = 0) -> Trace:
+        """The trace of the body that a step holds. For a loop, that of its pass over one row."""
+        step, body = self.schedule.block.steps[number - 1], self.schedule.body(number)
+        if body is None or not isinstance(step.op, Saving) or number not in self._saved:
+            raise NotInTraceError(f"step {number} has not run a loop or a checkpoint")
+        inputs = [self.by_value[x] for x in step.inputs]
+        return _traced(body, step.op.at(row, inputs, self._saved[number]))
+
     @cached_property
-    def forward(self) -> dict[str, Value]:
+    def forward(self) -> dict[str, NamedValue]:
         """The feeds, variables and forward values, each under a name of its own."""
-        named: dict[str, Value] = {}
+        named: dict[str, NamedValue] = {}
         labels = Counter(value.label for value in self.schedule.values.values())
         for tensor, value in self.schedule.values.items():
             is_forward = tensor.site.phase == "forward" or tensor.op is None
@@ -102,30 +125,28 @@ class Trace(Drawable):
                 named[str(value.label) if is_unique else value.name] = value
         return named
 
-    def name_of(self, value: Value) -> str:
+    def name_of(self, value: NamedValue) -> str:
         return value.label if value.label and self.forward.get(value.label) is value else value.name
 
-    def gradient(self, value: Value) -> Value | None:
+    def gradient(self, value: NamedValue) -> NamedValue | None:
         """Where the gradient of a forward value is, if it was computed."""
         return self._gradient_values.get(value)
 
     @cached_property
-    def _gradient_values(self) -> dict[Value, Value]:
+    def _gradient_values(self) -> dict[NamedValue, NamedValue]:
         schedule = self.schedule
-        found: dict[Value, Value] = {}
-        for key in schedule.computation.watched:
-            if type(key) is tuple and key[0] == "gradient of":
-                value, gradient = schedule.watched(key[1]), schedule.watched(key)
-                if value and gradient:
-                    found.setdefault(value, gradient)
+        found: dict[NamedValue, NamedValue] = {}
+        for x, of_x in schedule.computation.provenance.gradients.items():
+            if (value := schedule.record(x)) and (gradient := schedule.record(of_x)):
+                found.setdefault(value, gradient)
         return found
 
     @cached_property
     def _blockers(self) -> dict[Tensor, Tensor]:
         """For each tensor, an op with no gradient that stands between it and the loss."""
-        loss = self.schedule.computation.results.get(LOSS)
+        loss = self.schedule.results.get(LOSS)
         blockers: dict[Tensor, Tensor] = {}
-        for node in reversed(topological_order([] if loss is None else [loss])):
+        for node in reversed(topological_order([] if loss is None else [loss.tensor])):
             if node.op and not node.op.blocks_gradient:
                 if (blocker := blockers.get(node) if passes_gradient(node) else node) is not None:
                     blockers.update(dict.fromkeys(node.inputs, blocker))
@@ -183,19 +204,19 @@ class _Lookup(Mapping[Any, Array]):
             raise NotInTraceError(str(no_gradient_through(blocker)))
         return read_only(np.zeros(value.shape, value.dtype))  # the loss does not depend on it
 
-    def _find(self, key: Any) -> tuple[Value | None, Value | None]:
+    def _find(self, key: Any) -> tuple[NamedValue | None, NamedValue | None]:
         trace, schedule = self.trace, self.trace.schedule
         if isinstance(key, str) and (value := trace.forward.get(key)):
             return value, trace.gradient(value)
         if schedule.graph is None:
-            if not isinstance(key, Tensor) or not (value := schedule.watched(key)):
+            serial = key.serial if isinstance(key, Tensor) else -1
+            if (found := schedule.find(serial))[0] is None:
                 raise NotInTraceError(f"{_words(key)} is not in this trace")
-            return value, trace.gradient(value)
+            return found
         try:
-            id = schedule.graph.find_tensor(key)
+            return schedule.find(schedule.graph.find_tensor(key))
         except GraphError as error:
             raise NotInTraceError(str(error)) from None
-        return schedule.watched(("value", id)), schedule.watched(("gradient", id))
 
     def __iter__(self) -> Iterator[str]:
         return (name for name in self.trace.forward if name in self)
@@ -211,32 +232,35 @@ def _words(key: Hashable) -> str:
 def trace_schedule(
     schedule: Schedule, feeds: Mapping[str, Array], optimizer: Optimizer | None
 ) -> Trace:
-    """Run each step's kernel into fresh memory, so that nothing is overwritten."""
-    computation = schedule.computation
-    check_size(sum(nbytes(node) for node in schedule.nodes if node.op and not node.op.is_view))
-    arrays: dict[Tensor, Array | None] = {}
-    for counter, inputs in computation.coefficients:
+    computation, block = schedule.computation, schedule.block
+    check_size(sum(nbytes(x) for step in block.steps if not step.op.is_view for x in step.outputs))
+    inputs = {x: x.read() for x in block.sources if isinstance(x, Stored)}
+    inputs |= {x: feeds[str(x.name)].copy() for x in block.sources if x.role in ("input", "target")}
+    for counter, coefficients in computation.coefficients:
         assert optimizer is not None
         numbers = optimizer.coefficients(optimizer.learning_rate(optimizer.steps), int(counter) + 1)
         numbers = numbers | live_settings(optimizer)
-        arrays |= {x: np.array(numbers[name], x.dtype) for name, x in inputs.items()}
-    with rewinding_all(), np.errstate(all="ignore"):
-        for node in computation.order:
-            if isinstance(node, Stored):
-                parts = [v.value.T if v in node.turned else v.value for v in node.variables]
-                arrays[node] = np.concatenate(parts, None) if parts[1:] else node.variables[0].value
-            elif node.role in ("input", "target"):
-                arrays[node] = feeds[str(node.name)].copy()
-            elif node.op is None:
-                arrays.setdefault(node, node.array)
-            elif all(
-                (p := arrays[predicate]) is not None and bool(p) == side
-                for predicate, side in node.guard
-            ):
-                arrays[node] = node.op.evaluate(node.inputs, [arrays[x] for x in node.inputs])
+        inputs |= {x: np.array(numbers[name], x.dtype) for name, x in coefficients.items()}
+    return _traced(schedule, inputs)
+
+
+def _traced(schedule: Schedule, known: Mapping[Tensor, Array]) -> Trace:
+    """Run the steps whose results are not known. A loop also saves all that its body computes."""
+    saved: Saved = {}
+
+    def run(step: Step, arrays: list[Any]) -> Sequence[Array]:
+        if isinstance(step.op, Saving):
+            op = step.op.saving()
+            if op is step.op and step.output in known:
+                saved[step.number] = [known[x] for x in step.outputs]
             else:
-                arrays[node] = None
-    return Trace(schedule, arrays)
+                saved[step.number] = op.evaluate(step.inputs, arrays)
+        if step.output in known:
+            return [known[x] for x in step.outputs]
+        return saved[step.number] if isinstance(step.op, Saving) else run_step(step, arrays)
+
+    with rewinding_all(), np.errstate(all="ignore"):
+        return Trace(schedule, interpret(schedule.block, known, run), saved)
 
 
 def trace(tensor: Tensor, grad: Any = None) -> Trace:
@@ -257,14 +281,18 @@ def trace(tensor: Tensor, grad: Any = None) -> Trace:
     with Setting(recording=True):
         seed = ops.ones_like(tensor).value if grad is None and tensor.size != 1 else grad
         found = sweep(tensor, leaves, seed, terms) if tensor.dtype.kind == "f" else {}
-    gradients: dict[Hashable, Tensor] = {
-        ("gradient of", x): gradient for x, gradient in found.items()
-    }
-    watched = gradients | {x: x for x in order} | {x: x for term in terms for x in term[2:]}
-    computation = Computation({LOSS: tensor} | gradients, watched=watched, terms=terms)
-    paths = ModulePaths(order)
-    labels = {x: name for x in order if (name := paths.name(x)) is not None}
-    arrays = {x: x.array for x in computation.order}
+    builder, paths = Builder(), ModulePaths(order)
+    result, *gradients = builder.add([tensor, *(g for x, g in found.items() if not is_bundle(x))])
+    values = builder.values
+    inputs = tuple(x for x in values if x.op is None)
+    block = Block(inputs, builder.steps, (result,), effects=tuple(gradients))
+    provenance = Provenance({x.serial: values[x] for x in order}).with_sweep(found, terms, values)
+    computation = Computation(numbered(seal_outside_ops.run(block)), (LOSS,), provenance)
+    labels = {values[x]: name for x in order if (name := paths.name(x)) is not None}
+    arrays: dict[Tensor, Any] = {}
+    for x, value in values.items():
+        pairs = zip(builder.bundles[x], x.array or ()) if is_bundle(x) else [(value, x.array)]
+        arrays.update(pairs)
     for node in reversed(order):  # a leaf may have been updated since: show what the ops saw
-        arrays.update(zip(node.inputs, node.seen))
-    return Trace(Schedule(computation, "trace", {}, False, None, labels), arrays)
+        arrays.update((x, array) for x, array in zip(node.inputs, node.seen) if x.op is None)
+    return _traced(Schedule(computation, "trace", {}, False, None, labels), arrays)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.debug.records import ChainTerm, Step, Value
+from autograd_lab.debug.records import ChainTerm, NamedValue, NumberedStep
 from autograd_lab.debug.trace import Trace
 from autograd_lab.display import latex, markup
 from autograd_lab.display.latex import Formula, adjoint
@@ -28,7 +28,7 @@ class Rule(NamedTuple):
     remark: str  # plain text, where the derivative is only one operand's share
 
 
-def symbol(trace: Trace, value: Value, term: ChainTerm | None = None) -> Formula:
+def symbol(trace: Trace, value: NamedValue, term: ChainTerm | None = None) -> Formula:
     """One array may be the gradient of several values. Within a `term`, it is that of its step."""
     if number := latex.literal(value.tensor):
         return number
@@ -37,12 +37,12 @@ def symbol(trace: Trace, value: Value, term: ChainTerm | None = None) -> Formula
     return Formula(text, is_scalar=not value.shape)
 
 
-def _name(trace: Trace, value: Value) -> str:
+def _name(trace: Trace, value: NamedValue) -> str:
     name = trace.name_of(value)
     return latex.symbol(value.name if name[:1].isdigit() else name)  # "2.weight" reads as a factor
 
 
-def numbers(trace: Trace, value: Value) -> Formula | None:
+def numbers(trace: Trace, value: NamedValue) -> Formula | None:
     array = trace.arrays[value]
     if array is None or not 0 < array.size <= MOST_NUMBERS or array.ndim > 2:
         return None
@@ -50,7 +50,7 @@ def numbers(trace: Trace, value: Value) -> Formula | None:
 
 
 def step_formula(
-    trace: Trace, step: Step, with_numbers: bool = False, term: ChainTerm | None = None
+    trace: Trace, step: NumberedStep, with_numbers: bool = False, term: ChainTerm | None = None
 ) -> str:
     """The step as an equation, which goes on to its numbers if they are wanted and few."""
     operands = [symbol(trace, value, term) for value in step.inputs]

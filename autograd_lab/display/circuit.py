@@ -10,7 +10,7 @@ import numpy as np
 
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.leaves import Literal
-from autograd_lab.debug.records import Value
+from autograd_lab.debug.records import NamedValue
 from autograd_lab.debug.trace import Trace
 from autograd_lab.display import dot, markup
 from autograd_lab.display.dot import FADED, QUIET, SMALL, label, text
@@ -43,11 +43,11 @@ class Gate(NamedTuple):
     number: int | None = None  # of its step
 
 
-def gate_id(value: Value) -> str:
+def gate_id(value: NamedValue) -> str:
     return f"g_{value.name}"
 
 
-def wire_id(value: Value) -> str:
+def wire_id(value: NamedValue) -> str:
     return f"w_{value.name}"
 
 
@@ -73,12 +73,12 @@ def gates_of_trace(trace: Trace) -> list[Gate]:
 
 
 def gates_of_graph(graph: Graph, trace: Trace) -> list[Gate]:
-    gates, watched = [], trace.schedule.watched
+    gates = []
     for node in graph.tables.in_order(graph.nodes):
         wires = []
         for side, id in zip(("false", "true"), node.outputs):
             name = graph.tensors[id].name or (f"if_{side}" if node.op == "switch" else "")
-            value, gradient = watched(("value", id)), watched(("gradient", id))
+            value, gradient = trace.schedule.find(id)
             wires.append(_wire(trace, f"w{id}", name if node.operation else "", value, gradient))
         inputs = tuple(f"w{id}" for id in node.inputs if id is not None)
         role = "op" if node.operation else "literal" if isinstance(node.leaf, Literal) else node.op
@@ -87,7 +87,9 @@ def gates_of_graph(graph: Graph, trace: Trace) -> list[Gate]:
     return gates
 
 
-def _wire(trace: Trace, id: str, name: str, value: Value | None, gradient: Value | None) -> Wire:
+def _wire(
+    trace: Trace, id: str, name: str, value: NamedValue | None, gradient: NamedValue | None
+) -> Wire:
     array = trace.arrays[value] if value else None
     return Wire(id, name, array, trace.arrays[gradient] if gradient else None)
 

@@ -53,7 +53,7 @@ def drawing_of(thing: Any, fold: bool | None = None, values: bool | None = None)
 def suits_circuit(trace: Trace) -> bool:
     """Whether the trace is small, with numbers that fit on a wire."""
     schedule = trace.schedule
-    if schedule.optimized or schedule.computation.updates:
+    if schedule.optimized or schedule.block.updates:
         return False
     if len(schedule) > 10 * circuit.MOST_GATES or len(trace.forward) > circuit.MOST_GATES:
         return False

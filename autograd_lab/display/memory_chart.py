@@ -96,6 +96,6 @@ def _add_bar(canvas: Canvas, lives: list[Lifetime], last: int, y: float, unit: f
     name = value.name if len(lives) == 1 else f"{len(lives):,} values"
     words = label(text(name, size=9)) if dot.text_width(name, 9) < width else ""
     colour = markup.PHASE_COLOURS[value.tensor.site.phase]
-    place = Place(f"bar{first}", LEFT + (first - 0.5) * unit, y, width, ROW - 4)
+    place = Place(f"bar_{value.name}", LEFT + (first - 0.5) * unit, y, width, ROW - 4)
     fill = dot.pale(colour, 0.25)
     canvas.node(place, words, shape="box", style="filled", color=colour, fillcolor=fill)

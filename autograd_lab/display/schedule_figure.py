@@ -97,10 +97,9 @@ class ScheduleFigure:
         operands = [self._name(x) for x in node.inputs[:MOST_OPERANDS]]
         if len(node.inputs) > MOST_OPERANDS or len(", ".join(operands)) > 40:
             operands = [operands[0], "…"]
-        side = getattr(node.op, "side", None)
-        operands += [] if side is None else [str(side)]
+        operands += node.op.settings() if node.op else []
         call = markup.shorten(f" = {_op(node)}({', '.join(operands)})", 58)
-        origin = self.numbers.get(self.schedule.computation.watched.get(node.site.origin))  # type: ignore[arg-type]
+        origin = self.numbers.get(self.schedule.origin_of(node))  # type: ignore[arg-type]
         shape = markup.shorten(shape_text(node.shape), 20) if node.shape else ""
         tie = f"∂{origin}" if origin else ""
         return Words(str(numbers[0]), self._name(node), call, shape, tie, node in self.saved)

@@ -45,7 +45,7 @@ def arrange(schedule: Schedule, fold: bool | None) -> tuple[list[Band], list[Box
 
 
 def _bands(schedule: Schedule) -> list[Band]:
-    graph, watched = schedule.graph, schedule.computation.watched
+    graph = schedule.graph
     paths = ModulePaths(() if graph else schedule.nodes)
     bands: dict[Hashable, Band] = {}
     band = None
@@ -54,7 +54,7 @@ def _bands(schedule: Schedule) -> list[Band]:
         if site.phase == "update":
             continue
         is_forward = site.phase == "forward"
-        key = site.node if graph else node if is_forward else watched.get(site.origin)
+        key = site.node if graph else node if is_forward else schedule.origin_of(node)
         if key in bands:
             band = bands[key]
         elif is_forward or band is None:  # otherwise it stays with the step before it
@@ -85,8 +85,8 @@ def _one_box(boxes: Sequence[Box]) -> list[Box]:
 
 def _by_weight(schedule: Schedule, boxes: Sequence[Box], most: int) -> list[Box]:
     """A box for each weight's update, or for several if there are more than `most`."""
-    updates = schedule.computation.updates
-    last_steps = {new for old, new in updates.items() if old.role == "parameter"}
+    updates = schedule.block.updates
+    last_steps = {schedule.tensors[new] for old, new in updates.items() if old.role == "parameter"}
     runs: list[Box] = [[]]
     for (node,) in boxes:
         runs[-1].append(node)

@@ -8,7 +8,7 @@ from pygments.lexers import PythonLexer
 from pygments.token import Token
 
 from autograd_lab.debug.profile import Profile
-from autograd_lab.debug.records import Passes, Step
+from autograd_lab.debug.records import NumberedStep, Passes
 from autograd_lab.debug.schedule import Schedule
 from autograd_lab.debug.trace import Trace
 from autograd_lab.display import markup
@@ -115,20 +115,23 @@ def picture_html(thing: Schedule | Trace, steps: int) -> Html:
     return drawing_of(thing).html()
 
 
-def step_badge(step: Step) -> Html:
+def step_badge(step: NumberedStep) -> Html:
     return markup.badge(f"{step.number} {step.phase}", PHASE_COLOURS[step.phase])
 
 
-def step_call(step: Step) -> Html:
+def step_call(step: NumberedStep) -> Html:
     names = [value.name for value in step.inputs[:6]] + ["…"] * (len(step.inputs) > 6)
+    names += step.operation.settings()
     return markup.code(f"{step.output.name} = {markup.shorten(step.op)}({', '.join(names)})")
 
 
-def step_storage(step: Step) -> str:
-    return "a view" if step.buffer is None else step.buffer + ", in place" * step.in_place
+def step_storage(step: NumberedStep) -> str:
+    if step.buffer is None:
+        return "a view" if step.operation.is_view else "no buffer"
+    return step.buffer + ", in place" * step.in_place
 
 
-def step_remarks(step: Step) -> list[str]:
+def step_remarks(step: NumberedStep) -> list[str]:
     guard = " and ".join(value.name if side else f"not {value.name}" for value, side in step.guard)
     remarks = [
         markup.shorten(module_title(step.module)),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 
 from autograd_lab.debug.diagnosis import Finding
-from autograd_lab.debug.records import ChainTerm, Step, Value
+from autograd_lab.debug.records import ChainTerm, NamedValue, NumberedStep
 from autograd_lab.debug.trace import Trace
 from autograd_lab.display import chain, latex, markup, typeset
 from autograd_lab.display.arrays import brief_html
@@ -38,7 +38,7 @@ def trace_html(trace: Trace) -> Html:
     )
 
 
-def _values(trace: Trace, steps: dict[Value, Step]) -> Html:
+def _values(trace: Trace, steps: dict[NamedValue, NumberedStep]) -> Html:
     rows, budget = [], MOST_ELEMENTS
     for value in itertools.islice(trace.forward.values(), MOST_ROWS):
         step, gradient = steps.get(value), trace.gradient(value)

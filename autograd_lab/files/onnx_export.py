@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from onnx import ModelProto, helper
 
@@ -20,12 +21,15 @@ from autograd_lab.files.onnx_writer import Writer, describe
 from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.replay import apply_node
 from autograd_lab.graph.tables import LOSS
-from autograd_lab.ops.draws import Draw
+from autograd_lab.ir.block import BlockOp, Step
+from autograd_lab.ir.building import Replay
+from autograd_lab.ops.draws import Draw, Keep
 from autograd_lab.ops.modes import Mode
-from autograd_lab.ops.selection import Where
+from autograd_lab.ops.selection import Mask, Where
 from autograd_lab.ops.state import Write
 from autograd_lab.runtime.program import Program
 from autograd_lab.runtime.store import LOCK
+from autograd_lab.transforms.checkpoint import Checkpoint
 from autograd_lab.version import __version__
 
 OPSET, IR_VERSION = 20, 9
@@ -67,6 +71,8 @@ def _model(program: Program) -> ModelProto:
     tensors: dict[int, Tensor] = {}
     for node in graph.tables.leading_to(ends.values()):
         made = apply_node(node, tensors) if node.leaf is None else [node.leaf]
+        if isinstance(op := node.operation, BlockOp):
+            made = Inlining.of(op, made[0].inputs[0].inputs)
         tensors.update(zip(node.outputs, made))
 
     inputs = {name: leaf for name in needs if (leaf := program.placeholders[name]) is not None}
@@ -96,6 +102,21 @@ def _model(program: Program) -> ModelProto:
     )
 
 
+class Inlining(Replay):
+    """An exported model is never differentiated, so a checkpoint is just its steps."""
+
+    @classmethod
+    def of(cls, op: BlockOp, inputs: Iterable[Tensor]) -> list[Tensor]:
+        if not isinstance(op, Checkpoint):
+            raise GraphError("al.scan is not exported to ONNX. Write the loop in Python.")
+        return cls(op.body.inputs, inputs).results(op.body)
+
+    def apply(self, step: Step) -> Any:
+        if isinstance(step.op, BlockOp):
+            return self.of(step.op, map(self.__getitem__, step.inputs))
+        return super().apply(step)
+
+
 def _is_built_in(op: Op) -> bool:
     return OPS.get(op.name) is type(op)
 
@@ -112,6 +133,8 @@ def _passed_through(tensor: Tensor) -> Tensor | None:
     match tensor.op, tensor.inputs:
         case Write(), (result, *_):
             return result
+        case Mask(), (x, Tensor(op=Keep(), inputs=(_, flag, _))) if _pinned_mode(flag) is False:
+            return x
         case Where(), (flag, a, b) if (training := _pinned_mode(flag)) is not None:
             chosen = a if training else b
             return chosen if chosen.shape == tensor.shape else None

@@ -200,6 +200,7 @@ RULES: dict[str, Rule] = {
     "astype": lambda w, op, out, x: w.cast(x, out.dtype),
     "zeros_like": lambda w, op, out, x: w.full(x.shape, 0, x.dtype),
     "ones_like": lambda w, op, out, x: w.full(x.shape, 1, x.dtype),
+    "arange": lambda w, op, out: w.arange(op.size),
     "size": lambda w, op, out: w.number(op.size, out.dtype),
     "one_hot": _one_hot,
     "add_bias": lambda w, op, out, x, bias: x + bias.reshape(op.aligned(x.shape)[op.axis :]),

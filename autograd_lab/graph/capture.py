@@ -5,14 +5,18 @@ from __future__ import annotations
 import functools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 from autograd_lab.core.guards import Switch
 from autograd_lab.core.leaves import Variable
 from autograd_lab.core.ordering import topological_order
+from autograd_lab.core.several import Pick, is_bundle, outputs_of
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.graph.records import Node
+from autograd_lab.errors import GraphError
+from autograd_lab.graph.records import LEAVES, Node
 from autograd_lab.graph.tables import Tables
+from autograd_lab.ir.block import BlockOp
 
 
 class ModulePaths:
@@ -41,14 +45,24 @@ def capture(tables: Tables, roots: Iterable[Tensor]) -> dict[int, int]:
         while sharing := {tensor for tensor in found - opened if _shares_a_draw(tensor, found)}:
             opened |= sharing
             found = _history(roots, opened)
-    order = sorted(found, key=lambda tensor: tensor.serial)
+    order = sorted(found, key=attrgetter("serial"))
 
     paths = ModulePaths(order)
     ids: dict[int, int] = {}
     switches: dict[tuple[Any, ...], Node] = {}  # the two outputs of a switch share one node
     for tensor in order:
         op, name = tensor.op if tensor in opened else tensor.called, paths.name(tensor)
+        if isinstance(op, Pick):
+            made = tables.nodes[tables.tensors[ids[tensor.inputs[0].serial]].node].outputs
+            ids[tensor.serial] = output = made[op.position]
+            tables.tensors[output] = tables.tensors[output]._replace(name=name)
+            continue
         if op is None:
+            if tensor.role not in LEAVES:
+                raise GraphError(
+                    "a tensor from inside scan, checkpoint or vmap is used outside of it. Return "
+                    "it from the function, and do not keep it in an attribute or a list."
+                )
             ids[tensor.serial] = tables.add_node(str(tensor.role), name, (), leaf=tensor).outputs[0]
             continue
         operands = tensor.inputs if tensor in opened else tensor.operands
@@ -64,8 +78,8 @@ def capture(tables: Tables, roots: Iterable[Tensor]) -> dict[int, int]:
             outputs, position = switches[inputs].outputs, int(op.side)
         else:
             outputs, position = add(op.name, name, inputs).outputs, 0
-        for output in outputs:
-            record = tables.tensors[output]._replace(shape=tensor.shape, dtype=tensor.dtype)
+        for output, x in zip(outputs, outputs_of(tensor) if is_bundle(tensor) else [tensor] * 2):
+            record = tables.tensors[output]._replace(shape=x.shape, dtype=x.dtype)
             is_this = output == outputs[position] and name is not None
             tables.tensors[output] = record._replace(name=name) if is_this else record
         ids[tensor.serial] = outputs[position]
@@ -109,6 +123,8 @@ def _note_model_calls(tables: Tables, node_of: dict[Tensor, int], ids: dict[int,
     nodes: dict[Any, set[int]] = defaultdict(set)
     for tensor, node in node_of.items():
         nodes[call := tensor.site.call].add(node)
+        for step in tensor.op.body.all_steps() if isinstance(tensor.op, BlockOp) else ():
+            nodes[step.site.call].add(node)
         for x in tensor.operands:
             # Inside a traced model, a snapshot from before can only be meant as a constant.
             if (

@@ -14,10 +14,9 @@ from autograd_lab.core.leaves import Variable
 from autograd_lab.core.op import make_op
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError
-from autograd_lab.graph.records import Node
+from autograd_lab.graph.records import LEAVES, Node
 from autograd_lab.graph.tables import LOSS, Tables
 
-LEAVES = ("input", "target", "parameter", "constant")
 MAX_INPUTS = 10_000  # of a node that takes any number, so that a slip cannot eat the memory
 
 

@@ -11,6 +11,8 @@ from autograd_lab.core.dims import Shape
 from autograd_lab.core.op import Op
 from autograd_lab.core.tensor import Tensor
 
+LEAVES = ("input", "target", "parameter", "constant")
+
 
 @dataclass(frozen=True)
 class Node:

@@ -20,7 +20,8 @@ def apply_node(
     inputs = [None if tensor is None else tensors[tensor] for tensor in node.inputs]
     op = node.operation if sizes is None else node.operation.with_sizes(sizes)
     with Setting(site=node.site._replace(node=node.id), recording=True, branches=()):
-        return switch(*inputs) if isinstance(op, Switch) else (op(*inputs),)
+        results = switch(*inputs) if isinstance(op, Switch) else op(*inputs)
+    return (results,) if isinstance(results, Tensor) else results
 
 
 def require_connected(nodes: Sequence[Node]) -> None:

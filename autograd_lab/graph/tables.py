@@ -98,7 +98,8 @@ class Tables:
                     "that use the old one again too. Otherwise give them different names."
                 )
             self.put(self.placeholders, name, id)
-        outputs = tuple(self.new_id("tensor") for _ in range(2 if op == "switch" else 1))
+        count = 2 if op == "switch" else getattr(rest.get("operation"), "output_count", 1)
+        outputs = tuple([self.new_id("tensor") for _ in range(count)])
         shape, dtype = (None, None) if leaf is None else (leaf.shape, leaf.dtype)
         for position, tensor in enumerate(outputs):
             self.put(self.tensors, tensor, TensorRecord(tensor, id, position, name, shape, dtype))

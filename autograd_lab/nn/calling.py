@@ -49,7 +49,11 @@ def run(module: Any, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -
     elif _has_placeholder(args) or (kwargs and _has_placeholder(kwargs.values())):
         if context.site is None:  # otherwise the engine is expanding an op
             again = functools.partial(run, module, method)
-            return HandRecording(Call(again, args, kwargs, present_surroundings())).first.result
+            recording = HandRecording(Call(again, args, kwargs, present_surroundings()))
+            if context.effects is not None:  # they belong to the body of a scan or a relative
+                context.effects += recording.effects
+                recording.effects = []
+            return recording.first.result
     outer = context.owner
     try:
         context.owner = module

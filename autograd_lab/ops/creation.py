@@ -25,11 +25,6 @@ class Copy(Unary, built_in=True):
     name, latex, least_kind, in_place = "copy", "#1", None, False
 
     def kernel(self, x: Array, out: Array) -> None:
-        if x.ndim == 2 and x.size >= 16_384 and x.strides[1] % 1024 == 0 and x.flags.f_contiguous:
-            # Columns this far apart compete for the same cache lines, so space them out first.
-            spaced = np.empty((x.shape[1], len(x) + 16), x.dtype)[:, : len(x)].T
-            spaced[...] = x
-            x = spaced
         out[...] = x
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
@@ -79,6 +74,24 @@ class Size(Op, built_in=True):
 
     def kernel(self, out: Array) -> None:
         out[...] = self.size
+
+
+@dataclass(eq=False, repr=False)
+class Arange(Op, built_in=True):
+    """0, 1, ..., size - 1, where the size may be unknown."""
+
+    size: Any
+    name, latex, operands = "arange", r"(0, 1, \ldots)", ()
+    samples = [Sample(size=3)]
+
+    def infer_shape(self) -> Shape:
+        return (self.size,)
+
+    def infer_dtype(self) -> DType:
+        return INT64
+
+    def kernel(self, out: Array) -> None:
+        out[...] = np.arange(self.size)
 
 
 def checked_labels(labels: Array, count: int, what: str = "class label") -> Array:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autograd_lab.core.arrays import INT64, Array, DType
+from autograd_lab.core.arrays import BOOL, INT64, Array, DType
 from autograd_lab.core.dims import Shape
 from autograd_lab.core.op import Op
 from autograd_lab.core.randomness import generator
@@ -44,6 +44,19 @@ class StandardNormal(UnitUniform, built_in=True):
 
     def kernel(self, like: Array, out: Array) -> None:
         generator.standard_normal(dtype=out.dtype, out=out)
+
+
+class Keep(Draw, built_in=True):
+    """Dropout's mask, false with probability p. In evaluation it is all true, and draws nothing."""
+
+    name, latex = "keep", r"\operatorname{keep}(#1, #2, #3)"
+    operands, blocks_gradient = ("like", "training", "p"), True
+
+    def infer_dtype(self, *inputs: Tensor) -> DType:
+        return BOOL
+
+    def kernel(self, like: Array, training: Array, p: Array, out: Array) -> None:
+        out[...] = not training.all() or generator.random(out.shape, np.float32) >= p
 
 
 class Bernoulli(Draw, built_in=True):

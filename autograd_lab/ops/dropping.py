@@ -5,15 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from autograd_lab.core.context import context
 from autograd_lab.core.op import public
 from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.ops.draws import UnitUniform
+from autograd_lab.ops.draws import Keep, UnitUniform
 from autograd_lab.ops.modes import FollowsMode
 from autograd_lab.ops.selection import mask, where
-from autograd_lab.ops.shapes import broadcast_to
 
 
 @dataclass(eq=False, repr=False)
@@ -33,14 +34,12 @@ class Dropout(FollowsMode, built_in=True):
         is_eager = x.array is not None and not context.lazy
         if (is_settled or is_eager) and not self._flag.in_effect():
             return x  # with no draw, so that evaluation leaves the random stream alone
-        kept = UnitUniform()(x) >= self.p
         scale = as_tensor(1 / (1 - self.p) if self.p < 1 else 0, x.dtype)
-        if not is_settled:  # a derivative that is taken now has to serve both modes later
+        if is_settled and not context.transform:
+            kept = UnitUniform()(x) >= self.p
+        else:  # a derivative that is taken now, or a loop's body, has to serve both modes later
             training = self.mode()
-            kept, scale = (
-                where(training, kept, broadcast_to(True, x.shape)),
-                where(training, scale, 1),
-            )
+            kept, scale = Keep()(x, training, np.float32(self.p)), where(training, scale, 1)
         return mask(x, kept) * scale
 
 

@@ -33,6 +33,16 @@ class Keyed(Op, built_in=True):
         # With an ellipsis, NumPy gives a 0-d array where it would give a scalar.
         self.key = key if any(part is ... for part in key) else (*key, ...)
 
+    def picked_axis(self, rank: int) -> int:
+        """Where the index arrays' axes stand in the result of indexing a tensor of this rank."""
+        spans = [part is None or part is ... or isinstance(part, slice) for part in self.key]
+        first = spans.index(False)
+        # NumPy's rule: adjacent picks stay where they are, and separated ones go first.
+        if not all(spans[first + spans.count(False) :]):
+            return 0
+        skipped = rank - sum(part is not None and part is not ... for part in self.key)
+        return sum(skipped if part is ... else 1 for part in self.key[:first])
+
     def filled(self, indices: tuple[Array, ...]) -> tuple[Any, ...]:
         remaining = iter(indices)
         return tuple(next(remaining) if isinstance(part, str) else part for part in self.key)
@@ -58,8 +68,7 @@ class Index(Keyed, built_in=True):
         if skipped < 0 or sum(part is ... for part in self.key) > 1:
             raise OutOfRangeError(f"too many indices for {x.ndim} dimension(s)")
         sizes, shape = iter(x.shape), []
-        picks = []  # for each integer or array: its place in the key and in the result
-        for place, part in enumerate(self.key):
+        for part in self.key:
             if part is None:
                 shape.append(1)
             elif part is ...:
@@ -70,11 +79,8 @@ class Index(Keyed, built_in=True):
                 size = next(sizes)
                 if isinstance(part, int) and isinstance(size, int) and not -size <= part < size:
                     raise OutOfRangeError(f"index {part} is outside an axis of size {size}")
-                picks.append((place, len(shape)))
         if indices:
-            # NumPy's rule: adjacent picks stay where they are, and separated ones go first.
-            adjacent = picks[-1][0] - picks[0][0] == len(picks) - 1
-            at = picks[0][1] if adjacent else 0
+            at = self.picked_axis(x.ndim)
             shape[at:at] = broadcast(*(operand.shape for operand in indices))
         return tuple(shape)
 

@@ -47,6 +47,11 @@ class Mode(Op, built_in=True):
     def training(self) -> bool:
         return self._flag.in_effect()
 
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        """Equal for two modes that always agree."""
+        return self._flag.module, self._flag.training, self._flag.pinned
+
     def infer_shape(self) -> Shape:
         return ()
 

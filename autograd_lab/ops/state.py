@@ -49,6 +49,12 @@ class Assign(Write, built_in=True):
         return cast(inputs[0], old.dtype)
 
 
+class After(Write, built_in=True):
+    """Its first input, in a graph that also makes the change that its second one stands for."""
+
+    name, operands = "after", ("result", "change")
+
+
 @dataclass(eq=False, repr=False)
 class Track(Write, built_in=True):
     """In training, moves running statistics along: each becomes keep·running + take·observed.

@@ -112,7 +112,7 @@ class Optimizer(Showable):
                 state[slot].replace(state[slot].value.astype(parameter.dtype))
         return state
 
-    def cohorts(self) -> list[int]:
+    def age_groups(self) -> list[int]:
         """For each parameter, a number that it shares with those that had as many updates."""
         ages: dict[int, int] = {}
         trained = (p for p in self._parameters if p.requires_grad)

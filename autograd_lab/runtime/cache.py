@@ -44,7 +44,7 @@ class Cache:
     def runner(self, kind: str, plan: Plan, build: Callable[[], Runner]) -> Runner:
         key = (plan.graph, kind, plan.modes, *plan.sizes.values())
         if (runner := self.runners.get(key)) is not None:
-            if runner.rules.holds() and runner.has_same_cohorts():
+            if runner.rules.holds() and runner.has_same_ages():
                 return runner
             self._drop(key)
         self.runners[key] = runner = build()
@@ -58,7 +58,7 @@ class Cache:
     def shared(self, store: Store) -> Store:
         """Calls that change the same variables use one store, so that none has to move them."""
         variables = (
-            (id(v), v.dtype, v in store.turned) for v in (*store.variables, *store.counters)
+            (id(v), v.dtype, v in store.transposed) for v in (*store.variables, *store.counters)
         )
         return self._stores.setdefault(tuple(variables), store)
 

@@ -22,7 +22,7 @@ def run_and_finish(
     runner: Runner, plan: Plan, run: Callable[[], Sequence[Array]]
 ) -> Sequence[Array]:
     """Hand out the gradients, and give the model what it stores. All of it happens, or none."""
-    keys = runner.schedule.computation.results
+    keys = runner.schedule.computation.keys
     optimizer = runner.optimizer if runner.leaves_update else None
     variables, places = list(runner.store.variables), _gradient_places(keys)
     if optimizer is not None:

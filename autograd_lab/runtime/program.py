@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd_lab.compiler.lowering import KINDS, STEPS, lower, nodes_of, trains
+from autograd_lab.compiler.lowering import KINDS, STEPS, lower, nodes_of, require_complete, trains
+from autograd_lab.compiler.passes.sealing import own_ops
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.leaves import changes
 from autograd_lab.core.showable import Drawable
@@ -19,9 +20,6 @@ from autograd_lab.debug.schedule import Schedule
 from autograd_lab.debug.trace import Trace, trace_schedule
 from autograd_lab.errors import GraphError, NumericalError, ShapeError
 from autograd_lab.graph.graph import Graph
-from autograd_lab.graph.replay import require_connected
-from autograd_lab.ops.indexing import COMPUTED_MASK, TruePositions
-from autograd_lab.ops.losses import TAKE_LOGITS, refuse_probabilities
 from autograd_lab.optim import Optimizer
 from autograd_lab.runtime.cache import Cache, Shortcut
 from autograd_lab.runtime.feeds import Fed, Feeds, GraphFeeds, refuse_nan
@@ -56,14 +54,7 @@ class Program(Drawable):
     ) -> None:
         self._graph = graph = graph.copy()
         nodes = nodes_of(graph, "trace")
-        require_connected(nodes or list(graph.nodes.values()))
-        if not nodes:
-            raise GraphError("the graph has no output and no loss. Call set_output or set_loss.")
-        if any(isinstance(node.operation, TruePositions) for node in nodes):
-            raise GraphError(COMPUTED_MASK)
-        for node in nodes:  # an edit may have put a softmax in front of a loss
-            if node.op in TAKE_LOGITS and node.inputs[0] is not None:
-                refuse_probabilities(graph.nodes[graph.tensors[node.inputs[0]].node].op, node.op)
+        require_complete(graph, nodes)
         self._start(GraphFeeds(graph), optimizer, optimize)
         self._check_optimizer(graph)
         self._assumptions = Assumptions(graph, nodes)
@@ -165,7 +156,9 @@ class Program(Drawable):
             if name not in known or not isinstance(size, (int, np.integer)) or size < 1:
                 raise ShapeError(f"cannot set {name}={size!r}: the sizes are {known}, each above 0")
         with LOCK:
-            return self._schedule(kind, self._plan_for_sizes(kind, sizes), self._optimize)
+            schedule = self._schedule(kind, self._plan_for_sizes(kind, sizes), self._optimize)
+            schedule.executable  # noqa: B018 - raises if it would not fit in memory
+            return schedule
 
     def trace(self, /, *args: Any, optimized: bool = False, **kwargs: Any) -> Trace:
         """Every value and gradient of one run. It changes nothing, and a NaN does not raise."""
@@ -243,10 +236,10 @@ class Program(Drawable):
 
     def _runner(self, kind: str, plan: Plan) -> Runner:
         schedule, nodes = self._schedule(kind, plan, self._optimize), nodes_of(plan.graph, kind)
-        store = self._cache.shared(
-            Store(schedule.computation.updates, schedule.computation.counters)
-        )
-        ops = OpRules([*(node.operation for node in nodes), *schedule.own_ops()])
+        targets: Any = schedule.block.updates
+        store = Store(targets, schedule.computation.counters, schedule.executable.transposed)
+        store = self._cache.shared(store)
+        ops = OpRules([*(node.operation for node in nodes), *own_ops(schedule.block)])
         optimizer = self._optimizer if kind in STEPS else None
         runner = Runner(schedule, store, optimizer, ops)
         runner.rules = watch_rules(nodes, ops, None if runner.leaves_update else optimizer)
@@ -264,7 +257,7 @@ class Program(Drawable):
         if (
             runner
             and watch.holds()
-            and (runner.bound_at == changes.latest or runner.has_same_cohorts())
+            and (runner.bound_at == changes.latest or runner.has_same_ages())
         ):
             arrays = given if picks is None else [given[i].astype(t, copy=False) for i, t in picks]
         else:
@@ -316,7 +309,7 @@ class Program(Drawable):
         kind = runner.schedule.kind
         # The textbook steps explain best. The fusion stays, since it changes what is finite.
         schedule = self._schedule(kind, plan, optimize=False, fuse=self._optimize)
-        unread = {x.name: np.zeros(x.shape, x.dtype) for x in schedule.code.feeds}
+        unread = {x.name: np.zeros(x.shape, x.dtype) for x in schedule.executable.feeds}
         feeds: dict[Any, Array] = unread | dict(zip(runner.feed_names, arrays))
         finding = trace_schedule(schedule, feeds, self._optimizer).first_nonfinite()
         cause = finding or OVERFLOW

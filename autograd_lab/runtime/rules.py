@@ -10,6 +10,7 @@ from autograd_lab.core.context import quote
 from autograd_lab.core.op import Op
 from autograd_lab.errors import GraphError
 from autograd_lab.graph.records import Node
+from autograd_lab.ir.block import ops_within
 from autograd_lab.optim import compiling
 from autograd_lab.runtime.plan import variables_of
 from autograd_lab.tracing.comparison import same
@@ -26,7 +27,7 @@ class OpRules:
     """What the rules of the ops that are not built in can read."""
 
     def __init__(self, ops: Iterable[Op | None]) -> None:
-        own = dict.fromkeys(op for op in ops if op is not None and not op.is_built_in)
+        own = dict.fromkeys(op for each in ops for op in ops_within(each) if not op.is_built_in)
         self.reach = Reach(
             *(getattr(op, rule) for op in own for rule in RULES if hasattr(op, rule))
         )

@@ -12,25 +12,23 @@ from typing import Any
 
 import numpy as np
 
+from autograd_lab.backends.numpy.layouts import Transposed
 from autograd_lab.compiler.computation import Stored
-from autograd_lab.core.arrays import Array, DType
+from autograd_lab.core.arrays import Array, DType, aligned_bytes
 from autograd_lab.core.leaves import Variable, changes
 
 # Programs share variables and reuse their buffers, so one runs at a time.
 LOCK = threading.RLock()
-ALIGNMENT = 64  # bytes: a cache line, and the widest vector
-
-
-def aligned_bytes(size: int) -> Array:
-    memory = np.empty(size + ALIGNMENT, np.uint8)
-    start = -memory.ctypes.data % ALIGNMENT
-    return memory[start : start + size]
 
 
 class Store:
-    def __init__(self, targets: Collection[Stored], counters: Sequence[Variable]) -> None:
+    """The `transposed` variables lie in its memory column by column."""
+
+    def __init__(
+        self, targets: Collection[Stored], counters: Sequence[Variable], transposed: set[Variable]
+    ) -> None:
         self.variables = [variable for target in targets for variable in target.variables]
-        self.turned = {variable for target in targets for variable in target.turned}
+        self.transposed = transposed
         self.counters = list(counters)
         self.commits = 0  # its parity says which copy is current
         self.offsets: dict[Variable, int] = {}
@@ -50,19 +48,24 @@ class Store:
         return self.copies[copy][first.dtype][self.offsets[first] :][:size]
 
     def _view(self, copy: int, variable: Variable) -> Array:
-        order: Any = "F" if variable in self.turned else "C"
+        order: Any = "F" if variable in self.transposed else "C"
         return self._span(copy, variable, variable.size).reshape(variable.shape, order=order)
 
     def memory(self, copy: int, stored: Stored) -> Array:
         """The memory of one variable, or of several as a flat array."""
         first = stored.variables[0]
-        is_flat = len(stored.variables) > 1
-        return self._span(copy, first, stored.size) if is_flat else self.views[first][copy]
+        if isinstance(stored, Transposed):
+            return self.views[first][copy].T
+        return (
+            self._span(copy, first, stored.size)
+            if stored.variables[1:]
+            else self.views[first][copy]
+        )
 
     def adopt(self) -> None:
         """Take in every variable that was set by hand, or trained elsewhere, since last time."""
         for variable in (*self.variables, *self.counters):
-            if variable.home is self:
+            if variable.keeper is self:
                 continue
             array = variable.value
             if variable in self.offsets:
@@ -70,12 +73,12 @@ class Store:
             else:
                 self.counted_from[variable] = int(array) - self.commits
             variable.replace(array)
-            variable.home, self.read_at[variable] = self, self.commits
+            variable.keeper, self.read_at[variable] = self, self.commits
 
     def read(self, variable: Variable) -> Array:
         """The variable's numbers, copied, since this memory will be written again."""
         with LOCK:
-            if variable.home is self and self.read_at[variable] != self.commits:
+            if variable.keeper is self and self.read_at[variable] != self.commits:
                 if variable in self.offsets:
                     variable._array = self.views[variable][self.commits % 2].copy()
                 else:
@@ -86,13 +89,13 @@ class Store:
 
     def release(self, variable: Variable, array: Array) -> None:
         with LOCK:  # not in the middle of another thread's step
-            variable._array, variable.home = array, None
+            variable._array, variable.keeper = array, None
             changes.note()
 
 
-def lying(variable: Variable) -> Array | None:
+def uncopied(variable: Variable) -> Array | None:
     """A variable's numbers, not copied. They hold only until the next change of any variable."""
-    home = variable.home
-    if isinstance(home, Store) and variable in home.views and variable not in home.turned:
-        return home.views[variable][home.commits % 2]
+    keeper = variable.keeper
+    if isinstance(keeper, Store) and variable in keeper.views and variable not in keeper.transposed:
+        return keeper.views[variable][keeper.commits % 2]
     return variable.array

@@ -13,6 +13,7 @@ from autograd_lab.core.dims import Dim
 from autograd_lab.core.leaves import Placeholder
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.core.trees import leaves
+from autograd_lab.ir.block import Block
 
 
 class Comparison(NamedTuple):
@@ -92,6 +93,9 @@ def same(a: Any, b: Any, depth: int = 8) -> bool:
             return alike(a.get_state(), b.get_state())
         case random.Random():
             return bool(a.getstate() == b.getstate())
+        case Block():
+            ours, theirs = a.outline(), b.outline()
+            return len(ours) == len(theirs) and all(map(same, ours, theirs))
         case Dim() | type():
             return bool(a == b)
     return alike(vars(a), vars(b)) if hasattr(a, "__dict__") else (a == b) is True

@@ -19,6 +19,7 @@ from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.records import Node
 from autograd_lab.graph.replay import apply_node
 from autograd_lab.graph.tables import reach
+from autograd_lab.ir.block import BlockOp
 from autograd_lab.ops.custom import CustomOp
 
 Totals = dict[int, str]  # for each tensor id, "sum" or "mean"
@@ -37,7 +38,7 @@ def totals_of(graph: Graph, batch: str) -> Totals | None:
     for node in graph.tables.leading_to([graph.loss]):
         inputs, output = [id for id in node.inputs if id is not None], node.outputs[0]
         per_sample = [id for id in inputs if axes(id)]
-        if node.op == "switch" or len(axes(output)) > 1:
+        if len(node.outputs) > 1 or isinstance(node.operation, BlockOp) or len(axes(output)) > 1:
             return None
         if axes(output):
             size = (graph.tensors[output].shape or ())[axes(output)[0]]

@@ -16,7 +16,7 @@ from autograd_lab.core.dims import same_shape
 from autograd_lab.core.primitives import Identity
 from autograd_lab.core.promotion import as_tensor, cast
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.core.trees import rebuilt
+from autograd_lab.core.trees import holds_only_numbers, mapped
 from autograd_lab.errors import GraphError, ShapeError
 
 Argnums = int | Sequence[int]
@@ -69,19 +69,8 @@ class Call:
         return results[0] if self.single else results
 
 
-def _is_container(thing: Any) -> bool:
-    """A list of numbers is one array. A dict, or a list of arrays, is several arguments."""
-    if isinstance(thing, (list, tuple)):
-        return any(isinstance(part, (Tensor, np.ndarray)) or _is_container(part) for part in thing)
-    return isinstance(thing, dict)
-
-
 def _map(function: Callable[[Any], Any], tree: Any) -> Any:
-    if not _is_container(tree):
-        return function(tree)
-    if isinstance(tree, dict):
-        return {key: _map(function, part) for key, part in tree.items()}
-    return rebuilt(tree, [_map(function, part) for part in tree])
+    return mapped(function, tree, holds_only_numbers)
 
 
 def _flatten(tree: Any) -> list[Any]:

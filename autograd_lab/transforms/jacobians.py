@@ -1,4 +1,4 @@
-"""Jacobians and Hessians. Each row is one backward pass, from a seed that holds a single 1."""
+"""Jacobians and Hessians. A row is a backward pass from a single 1, and `vmap` runs them together."""
 
 from __future__ import annotations
 
@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from autograd_lab import ops
-from autograd_lab.core.arrays import Array
 from autograd_lab.core.context import Setting, context
 from autograd_lab.core.dims import is_known
-from autograd_lab.core.leaves import Literal
 from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError
+from autograd_lab.ir.block import ops_within
+from autograd_lab.ops.joining import concatenate
 from autograd_lab.transforms.derivatives import Argnums, Call
+from autograd_lab.transforms.vmap import over_batch
 
+BATCH_ELEMENTS = 1 << 20  # in the largest array of a batch of rows
 MAX_JACOBIAN_ROWS = 10_000
 MAX_JACOBIAN_SIZE = 25_000_000
 
@@ -35,13 +36,9 @@ def jacobian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
         call = Call(f, argnums, args, kwargs)
         y = call.output
         _check_size(y, call.variables)
-        keeps_history = call.gives_tensors and context.recording
-        with Setting(recording=keeps_history):
-            if y.size and not call.gives_tensors and _takes_one_path(y):
-                blocks = _replayed_rows(call)
-            else:
-                blocks = _stacked_rows(call)
-            return call.arrange([ops.reshape(block, y.shape + block.shape[1:]) for block in blocks])
+        with Setting(recording=call.gives_tensors and context.recording):
+            blocks = _rows(call)
+            return call.arrange([block.reshape(y.shape + block.shape[1:]) for block in blocks])
 
     return derivative
 
@@ -59,52 +56,24 @@ def hessian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
     return lambda *args, **kwargs: tuple(row(*args, **kwargs) for row in rows)
 
 
-def _seed(y: Tensor, element: int) -> Array:
-    seed = np.zeros(y.shape, y.dtype)
-    seed.flat[element] = 1
-    return seed
-
-
-def _stacked_rows(call: Call) -> list[Tensor]:
-    rows = [call.pull_back(_seed(call.output, element)) for element in range(call.output.size)]
-    return [
-        ops.stack([row[i] for row in rows]) if rows else ops.broadcast_to(x, (0, *x.shape))
-        for i, x in enumerate(call.variables)
-    ]
-
-
-def _takes_one_path(y: Tensor) -> bool:
-    """Whether every seed leads to the same steps. A student's rule may look at its gradient."""
-    nodes = topological_order([y])
-    return all(node.op is None or (node.op.is_built_in and not node.guard) for node in nodes)
-
-
-@np.errstate(all="ignore")
-def _replayed_rows(call: Call) -> list[Tensor]:
-    """Record one backward pass, and for each row run only the kernels that the seed reaches."""
-    y, seed = call.output, Literal(_seed(call.output, 0))
-    with Setting(recording=True):
-        gradients = call.pull_back(seed)
-    arrays: dict[Tensor, Any] = {seed: seed.array}
-    steps = []
-    for node in topological_order(gradients, lambda node: node.serial > seed.serial):
-        if any(operand in arrays for operand in node.inputs):
-            arrays[node] = np.empty(node.shape, node.dtype)
-            steps.append(node)
-
-    blocks = [np.empty((y.size, *x.shape), x.dtype) for x in gradients]
-    for element in range(y.size):
-        arrays[seed] = _seed(y, element)
-        for node in steps:
-            assert node.op is not None
-            inputs = map(arrays.get, node.inputs, node.seen)
-            if node.op.is_view:
-                arrays[node] = node.op.view(*inputs)
-            else:
-                node.op.kernel(*inputs, out=arrays[node])
-        for block, gradient in zip(blocks, gradients):
-            block[element] = arrays.get(gradient, gradient.array)
-    return [Literal(block) for block in blocks]
+def _rows(call: Call) -> list[Tensor]:
+    """For each variable, the gradients of all the output's elements."""
+    y, history = call.output, topological_order([call.output])
+    if not y.size:
+        return [x.broadcast_to((0, *x.shape)) for x in call.variables]
+    largest = max(x.size for x in history if not x.dead and is_known(x.shape))
+    count = max(BATCH_ELEMENTS // largest, 1)
+    # A student's rule may look at the numbers in its gradient, so it gets one at a time.
+    is_ours = all(op.is_built_in for x in history for op in ops_within(x.op))
+    parts = []
+    for start in range(0, y.size, count if is_ours else 1):
+        rows = min(count, y.size - start) if is_ours else 1
+        seeds = np.eye(rows, y.size, start, y.dtype).reshape(rows, *y.shape)
+        if is_ours:
+            parts.append(over_batch(call.pull_back, (seeds,), {}))
+        else:
+            parts.append([gradient[None] for gradient in call.pull_back(seeds[0])])
+    return [concatenate(column) if column[1:] else column[0] for column in zip(*parts)]
 
 
 def _check_size(y: Tensor, xs: Sequence[Tensor]) -> None:

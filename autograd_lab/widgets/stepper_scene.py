@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from autograd_lab.debug.records import Step, Value
+from autograd_lab.debug.records import NamedValue, NumberedStep
 from autograd_lab.debug.trace import Trace
 from autograd_lab.display import circuit, dot, figures, markup
 from autograd_lab.display.circuit import gate_id, wire_id
@@ -54,7 +54,7 @@ class CircuitScene:
         self.drawing = figures.circuit_drawing(circuit.gates_of_trace(trace))
         self.made_at = {step.output: step.number for step in trace.schedule}
 
-    def css(self, step: Step | None) -> str:
+    def css(self, step: NumberedStep | None) -> str:
         position, hidden = step.number if step else 0, []
         for value in self.trace.forward.values():
             gradient = self.trace.gradient(value)
@@ -68,7 +68,7 @@ class CircuitScene:
         edges = (f'[id$="--{gate}"]', f'[id^="{gate}--"]')
         return css + _lit(gate, edges, PHASE_COLOURS[step.phase])
 
-    def so_far(self, step: Step | None) -> dict[Value, Value]:
+    def so_far(self, step: NumberedStep | None) -> dict[NamedValue, NamedValue]:
         """For each value at a fork whose gradient is still being summed, the sum up to now."""
         sums = {}
         for term in self.trace.schedule.terms:
@@ -76,7 +76,7 @@ class CircuitScene:
                 sums[term.step.inputs[term.position]] = term.total
         return {x: total for x, total in sums.items() if total is not self.trace.gradient(x)}
 
-    def at(self, step: Step | None) -> Html:
+    def at(self, step: NumberedStep | None) -> Html:
         svg = _styled(self.drawing.svg, self.css(step))
         for value, total in self.so_far(step).items():
             if (array := self.trace.arrays[total]) is not None:
@@ -94,7 +94,7 @@ class ScheduleScene:
         for number, node in enumerate(trace.schedule.nodes, 1):
             self.begins_at.setdefault(self.figure.places[node].id, number)
 
-    def css(self, step: Step | None) -> str:
+    def css(self, step: NumberedStep | None) -> str:
         later = [
             box for box, first in self.begins_at.items() if first > (step.number if step else 0)
         ]
@@ -107,7 +107,7 @@ class ScheduleScene:
         css += _rule((f"#{id}>:first-child" for id in read), "stroke-width:2.5")
         return css + _lit(box, [f'[id$="--{box}"]'], PHASE_COLOURS[step.phase])
 
-    def at(self, step: Step | None) -> Html:
+    def at(self, step: NumberedStep | None) -> Html:
         svg, whole = _styled(self.drawing.svg, self.css(step)), self.drawing.size[1]
         if self.height is None or whole <= self.height + 2 * MARGIN:
             return self.drawing.html(svg)

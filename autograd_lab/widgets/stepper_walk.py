@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.guards import Switch
-from autograd_lab.debug.records import ChainTerm, Step, Value
+from autograd_lab.debug.records import ChainTerm, NamedValue, NumberedStep
 from autograd_lab.debug.trace import Trace
 from autograd_lab.display import chain, latex, markup, typeset
 from autograd_lab.display.arrays import brief_html
@@ -42,7 +42,7 @@ class Walk:
         self.trace, self.last, self._position = trace, len(trace.schedule), 0
         self.scene = scene_of(trace, height)
         self.finding = trace.first_nonfinite()
-        self._terms: dict[Value, list[ChainTerm]] = defaultdict(list)
+        self._terms: dict[NamedValue, list[ChainTerm]] = defaultdict(list)
         for term in trace.schedule.terms:
             if trace.arrays[term.term] is not None:
                 # A gradient that is only handed on takes no step, so it shows where it was made.
@@ -60,7 +60,7 @@ class Walk:
         self._position = int(position)
 
     @property
-    def step(self) -> Step | None:
+    def step(self) -> NumberedStep | None:
         return self.trace.schedule[self.position - 1] if self.position else None
 
     @property
@@ -104,7 +104,7 @@ class Walk:
             self._arrays(step) if self.trace.ran(step) else "",
         )
 
-    def _branch(self, step: Step) -> Html | None:
+    def _branch(self, step: NumberedStep) -> Html | None:
         arrays, name = self.trace.arrays, self.trace.name_of
         known = [(value, side, arrays[value]) for value, side in step.guard]
         facts = [f"{name(v)} is {bool(array)}" for v, _, array in known if array is not None]
@@ -118,7 +118,7 @@ class Walk:
         )
         return markup.note(f"{where}: {because}.", colour=markup.ORANGE)
 
-    def _rules(self, step: Step) -> Html | None:
+    def _rules(self, step: NumberedStep) -> Html | None:
         rules = []
         for term in self.terms[:MOST_TERMS]:
             forward = typeset.math(chain.step_formula(self.trace, term.step))
@@ -127,7 +127,7 @@ class Walk:
             rules.append(markup.note(through, rule, colour=PHASE_COLOURS["backward"]))
         return markup.stack(*rules) if rules else None
 
-    def _arrays(self, step: Step) -> Html:
+    def _arrays(self, step: NumberedStep) -> Html:
         term, is_backward = self._served, step.phase == "backward"
         is_sum = term is not None and term.total is step.output and term.total is not term.term
         roles = {term.upstream: UPSTREAM} if term and not is_sum else {}
@@ -138,7 +138,7 @@ class Walk:
         roles[step.output] = "running sum" if is_sum else "result"
         return markup.beside(*(self._array(role, value) for value, role in roles.items()))
 
-    def _array(self, role: str, value: Value) -> Html:
+    def _array(self, role: str, value: NamedValue) -> Html:
         name = typeset.math(chain.symbol(self.trace, value, self._served).latex)
         # So tall a line that a bar or a subscript does not push it out of its row.
         title = markup.tag("div", markup.muted(role, " "), name, style="line-height:34px")

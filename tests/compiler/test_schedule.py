@@ -6,6 +6,7 @@ import pytest
 
 import autograd_lab as al
 from autograd_lab import nn, optim
+from autograd_lab.debug.schedule import FOLDED_AWAY
 from tests.support import batch, classifier, close
 
 X, Y = batch()
@@ -18,7 +19,7 @@ def mlp(depth=1, width=6, optimize=True):
 
 
 @pytest.mark.parametrize("optimize", [False, True])
-def test_steps_are_numbered_immutable_and_one_line_each(optimize):
+def test_steps_are_numbered_and_immutable_and_know_their_lines(optimize):
     program = mlp(optimize=optimize)
     phases = {"predict": 1, "loss": 1, "backward": 2, "step": 3}
     for kind, count in phases.items():
@@ -26,7 +27,14 @@ def test_steps_are_numbered_immutable_and_one_line_each(optimize):
         assert [step.number for step in schedule] == list(range(1, len(schedule) + 1))
         order = [("forward", "backward", "update").index(step.phase) for step in schedule]
         assert order == sorted(order) and len(set(order)) == count
-        assert all(step.code in schedule.source for step in schedule)
+        written = [(s.number, line) for s in schedule for line in s.code.splitlines()]
+        lines = {
+            (int(line.split()[-1]), line.rpartition("#")[0].strip())
+            for line in schedule.source.splitlines()
+            if line[-1:].isdigit()
+        }
+        assert lines == {pair for pair in written if pair[1] != FOLDED_AWAY}
+        assert optimize or len(lines) == len(schedule)
         ast.parse(schedule.source)
     with pytest.raises(dataclasses.FrozenInstanceError):
         schedule[0].op = "relu"
@@ -81,9 +89,7 @@ def test_each_pass_reports_what_it_changed():
     assert ("sin(x)", "sin(x)") in changes(al.sin(x) + al.sin(x), "merge common subexpressions")
     dead = mlp().schedule("predict").passes[0]
     assert (dead.name, dead.changed) == ("remove dead steps", 1)
-    assert "softmax" not in {
-        step.op for step in mlp().schedule("backward") if step.phase == "backward"
-    }
+    assert mlp().schedule("backward").source.count(" row_softmax(") == 1  # the loss shares it
 
 
 @pytest.mark.parametrize(

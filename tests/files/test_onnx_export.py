@@ -25,7 +25,7 @@ def test_every_primitive_op_has_a_rule():
     primitives = {name for name, kind in OPS.items() if not issubclass(kind, Composite)}
     branching = {name for name, kind in OPS.items() if issubclass(kind, Merge)}
     refused = {"assign", "bernoulli", "categorical", "integers", "permutation", "true_positions"}
-    assert primitives - branching - RULES.keys() == {"track", *refused}
+    assert primitives - branching - RULES.keys() == {"track", "after", "keep", *refused}
 
 
 def test_layers_become_onnx_layers_with_their_names_and_an_open_batch(tmp_path):

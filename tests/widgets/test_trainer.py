@@ -132,7 +132,10 @@ def test_only_the_open_tab_is_drawn():
 
 def test_inspect_opens_a_stepper_on_the_next_batch_until_training_goes_on(monkeypatch):
     traces, stepper = [], al.Stepper
-    monkeypatch.setitem(vars(al), "Stepper", lambda trace: traces.append(trace) or stepper(trace))
+    monkeypatch.setattr(
+        "autograd_lab.widgets.trainer_view.Stepper",
+        lambda trace: traces.append(trace) or stepper(trace),
+    )
     trainer = stateful_trainer()[1]
     trainer.view.buttons["Inspect"].click()
     assert trainer.view.stepper.children

@@ -1,38 +1,33 @@
-"""The passes. Each is a small pure function from a computation to an equal one."""
+"""The passes that suit every back end, in the order in which they run."""
 
-from autograd_lab.compiler.computation import Computation
 from autograd_lab.compiler.passes.algebra import simplify
 from autograd_lab.compiler.passes.fusion import fuse_softmax_and_cross_entropy, pool_before_relu
-from autograd_lab.compiler.passes.kernels import choose_kernels, spell_out
-from autograd_lab.compiler.passes.layout import keep_layouts, make_copies_explicit
-from autograd_lab.compiler.passes.modes import fold_mode, read_assigned_values, store_state
+from autograd_lab.compiler.passes.hoisting import hoist
+from autograd_lab.compiler.passes.modes import fold_mode, store_state
+from autograd_lab.compiler.passes.nesting import inline_checkpoints, save_for_backward, trim_loops
 from autograd_lab.compiler.passes.scatters import gather_scatters
 from autograd_lab.compiler.passes.sealing import seal_outside_ops
 from autograd_lab.compiler.passes.sharing import fold_constants, merge_common_subexpressions
+from autograd_lab.compiler.pipeline import Pass, required, tidying
 
-__all__ = [
-    "fold_mode",
-    "fuse_softmax_and_cross_entropy",
-    "gather_scatters",
-    "make_copies_explicit",
-    "optimize",
-    "pool_before_relu",
-    "read_assigned_values",
-    "seal_outside_ops",
-    "store_state",
+# Here `lowering` adds the backward pass and the update. What comes before helps the gradient too.
+DIFFERENTIATE = Pass("add the backward pass", "", lambda block: block)
+
+PASSES = [
+    required(seal_outside_ops),
+    required(fold_mode),
+    required(store_state),
+    fuse_softmax_and_cross_entropy,
+    pool_before_relu,
+    required(save_for_backward),
+    DIFFERENTIATE,
+    required(seal_outside_ops),
+    required(inline_checkpoints),
+    required(trim_loops),
+    required(gather_scatters),
+    fold_constants,
+    merge_common_subexpressions,
+    simplify,
+    hoist,
+    tidying(simplify),
 ]
-
-
-def optimize(computation: Computation) -> Computation:
-    """The passes that only make things faster, in order."""
-    for each in (
-        spell_out,
-        fold_constants,
-        merge_common_subexpressions,
-        simplify,
-        keep_layouts,
-        choose_kernels,
-        merge_common_subexpressions,
-    ):
-        computation = each(computation)
-    return computation

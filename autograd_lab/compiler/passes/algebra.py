@@ -4,112 +4,126 @@ from __future__ import annotations
 
 import numpy as np
 
-from autograd_lab import ops
-from autograd_lab.compiler.computation import Computation, Uses, rewrite
 from autograd_lab.compiler.passes.sharing import folded
-from autograd_lab.core.dims import broadcast
+from autograd_lab.compiler.pipeline import rule_pass
+from autograd_lab.core.context import Setting
 from autograd_lab.core.leaves import Literal
 from autograd_lab.core.primitives import Identity
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.ops.arithmetic import Add, Divide, Multiply, Negative, Power, Subtract
+from autograd_lab.ir.block import Step
+from autograd_lab.ir.rewriting import Rewriter
+from autograd_lab.ops.arithmetic import Add, Divide, Multiply, Negative, Power, Subtract, square
 from autograd_lab.ops.creation import Copy
 from autograd_lab.ops.linear_algebra import MatMul
 from autograd_lab.ops.reductions import Sum
 from autograd_lab.ops.shapes import BroadcastTo, Reshape, Transpose
 
 
-def number(tensor: Tensor) -> float | None:
+def number(x: Tensor) -> float | None:
     """The value of a scalar literal."""
-    return tensor.item() if isinstance(tensor, Literal) and not tensor.shape else None
+    return x.item() if type(x) is Literal and not x.shape else None
 
 
-def order_of(node: Tensor) -> tuple[int, ...]:
-    assert isinstance(node.op, Transpose)
-    return node.op.order(node.inputs[0])
+def order_of(transpose: Step) -> tuple[int, ...]:
+    assert isinstance(transpose.op, Transpose)
+    return transpose.op.order(transpose.inputs[0])
 
 
-def transposed(x: Tensor, order: tuple[int, ...]) -> Tensor:
+def transposed(x: Tensor, before: Rewriter, order: tuple[int, ...] = (1, 0)) -> Tensor:
     """x.transpose(order), without stacking one transpose on another."""
-    if isinstance(x.op, Transpose):
-        x, order = x.inputs[0], tuple(order_of(x)[axis] for axis in order)
-    return x if order == tuple(range(x.ndim)) else x.transpose(order)
+    if inner := before.made_by(x, Transpose):
+        x, order = inner.inputs[0], tuple(order_of(inner)[axis] for axis in order)
+    return x if order == tuple(range(x.ndim)) else x.T if order == (1, 0) else x.transpose(order)
 
 
-def reshaped(x: Tensor, shape: tuple[int, ...]) -> Tensor:
+def reshaped(x: Tensor, before: Rewriter, shape: tuple[int, ...]) -> Tensor:
     """x.reshape(shape), without stacking one reshape on another."""
-    if x.shape != shape and isinstance(x.op, Reshape):
-        x = x.inputs[0]
-    return x if x.shape == shape else folded(x.reshape(shape))
+    if x.shape != shape and (inner := before.made_by(x, Reshape)):
+        x = inner.inputs[0]
+    if x.shape == shape:
+        return x
+    return Literal(x.value.reshape(shape)) if type(x) is Literal else x.reshape(shape)
 
 
-def _views(node: Tensor, uses: Uses) -> Tensor | None:
-    match node.op, node.inputs:
-        case Identity(), (x,):
+def is_fresh(x: Tensor, before: Rewriter) -> bool:
+    """Whether a step writes x into memory of its own, in the order of its axes."""
+    made = before.made_by(x)
+    return made is not None and not made.op.is_view
+
+
+def _views(step: Step, before: Rewriter) -> Tensor | None:
+    (x,), output = step.inputs, step.output
+    match step.op:
+        case Identity():
             return x
-        case Copy(), (x,) if x.dtype == node.dtype and x.op and not x.op.is_view:
+        case Copy() if x.dtype == output.dtype and is_fresh(x, before):
             return x
-        case BroadcastTo() | Sum(), (x,) if x.size == node.size and x.dtype == node.dtype:
-            return reshaped(x, node.shape)
-        case Reshape(), (x,) if x.shape == node.shape or isinstance(x.op, Reshape):
-            return reshaped(x, node.shape)
-        case Transpose(), (x,) if isinstance(x.op, Transpose) or x.ndim < 2:
-            return transposed(x, order_of(node))
-        case Transpose(), (Tensor(op=MatMul(), inputs=(a, b)) as product,):
-            if order_of(node) == (1, 0) and a.ndim == b.ndim == 2 and uses[product] == 1:
-                return transposed(b, (1, 0)) @ transposed(a, (1, 0))  # (AB)ᵀ = BᵀAᵀ
+        case BroadcastTo() | Sum() if x.size == output.size and x.dtype == output.dtype:
+            return reshaped(x, before, output.shape)
+        case Reshape() if x.shape == output.shape or before.made_by(x, Reshape):
+            return reshaped(x, before, output.shape)
+        case Transpose() if x.ndim < 2 or before.made_by(x, Transpose):
+            return transposed(x, before, order_of(step))
+        case Transpose() if (product := before.made_by(x, MatMul)) and before.uses(x) == 1:
+            a, b = product.inputs
+            if order_of(step) == (1, 0) and a.ndim == b.ndim == 2:
+                with Setting(site=product.site):  # it is still the gradient of the same product
+                    return transposed(b, before) @ transposed(a, before)  # (AB)ᵀ = BᵀAᵀ
     return None
 
 
-def _broadcasts(node: Tensor, uses: Uses) -> Tensor | None:
+def _broadcasts(step: Step, before: Rewriter) -> Tensor | None:
     """An elementwise op broadcasts by itself, and is cheaper on the smaller arrays."""
-    if node.op and node.op.elementwise and any(isinstance(x.op, BroadcastTo) for x in node.inputs):
-        inputs = [x.inputs[0] if isinstance(x.op, BroadcastTo) else x for x in node.inputs]
-        result = _repeatedly(folded(node.op(*inputs)), uses)
-        is_whole = broadcast(*(x.shape for x in inputs)) == node.shape
-        return result if is_whole else result.broadcast_to(node.shape)
-    return None
+    stretched = [before.made_by(x, BroadcastTo) for x in step.inputs]
+    if not any(stretched):
+        return None
+    result = step.op(*(made.inputs[0] if made else x for made, x in zip(stretched, step.inputs)))
+    return result if result.shape == step.output.shape else result.broadcast_to(step.output.shape)
 
 
-def _arithmetic(node: Tensor, uses: Uses) -> Tensor | None:
-    match node.op, node.inputs:
-        case Multiply(), (a, b) if number(a) is not None and number(b) is None:
+def _arithmetic(step: Step, before: Rewriter) -> Tensor | None:
+    (a, b), dtype = step.inputs, step.output.dtype
+    left, right = number(a), number(b)
+    match step.op:
+        case Multiply() if left is not None and right is None:
             return b * a  # numbers go on the right, so that the cases below need no mirror image
-        case Multiply() | Divide() | Power(), (a, b) if number(b) == 1:
+        case Multiply() | Divide() | Power() if right == 1:
             return a
-        case Add() | Subtract(), (a, b) if number(b) == 0:
+        case Add() | Subtract() if right == 0:
             return a
-        case Multiply(), (a, b) if a is b and node.dtype.kind == "f":
-            return ops.square(a)
-        case Power(), (a, b) if number(b) in (2, 3, 4):
-            square = ops.square(a)
-            return {2: square, 3: square * a, 4: ops.square(square)}[int(b)]
-        case Multiply(), (Tensor(op=Multiply(), inputs=(x, first)) as inner, second):
-            if number(first) is not None and number(second) is not None and uses[inner] <= 1:
-                factor = folded(first * second)
-                if (
-                    node.dtype.kind == "f"
-                    and np.finfo(node.dtype).tiny < abs(float(factor)) < np.inf
-                ):
-                    return x * factor
-        case Negative(), (Tensor(op=Negative(), inputs=(x,)),):
-            return x
-        case Add(), (a, Tensor(op=Negative(), inputs=(b,))) | (
-            Tensor(op=Negative(), inputs=(b,)),
-            a,
-        ):
-            return a - b
-        case Subtract(), (a, Tensor(op=Negative(), inputs=(b,))):
-            return a + b
+        case Add() if left == 0:
+            return b
+        case Multiply() if a is b and dtype.kind == "f":
+            return square(a)
+        case Power() if right in (2, 3, 4):
+            return square(a) if right == 2 else square(a) * a if right == 3 else square(square(a))
+        case Multiply() if right is not None and dtype.kind == "f":
+            inner = before.made_by(a, Multiply)
+            if inner and (first := number(inner.inputs[1])) is not None and before.uses(a) <= 1:
+                if np.finfo(dtype).tiny < abs(first * right) < float(np.finfo(dtype).max):
+                    return inner.inputs[0] * (first * right)  # type: ignore[no-any-return]
+        case Add() | Subtract() if negative := before.made_by(b, Negative):
+            return a - negative.inputs[0] if isinstance(step.op, Add) else a + negative.inputs[0]
+        case Add() if negative := before.made_by(a, Negative):
+            return b - negative.inputs[0]
     return None
 
 
-def _repeatedly(node: Tensor, uses: Uses) -> Tensor:
-    for rule in (_views, _broadcasts, _arithmetic):
-        if (better := rule(node, uses)) is not None:
-            return _repeatedly(better, uses) if better.serial > node.serial else better
-    return node
-
-
-def simplify(computation: Computation) -> Computation:
-    reason = "Steps such as x·1, a transpose of a transpose or a needless broadcast do nothing."
-    return rewrite(computation, _repeatedly, "simplify", reason)
+@rule_pass(
+    "simplify",
+    "Steps such as x·1, a transpose of a transpose or a needless broadcast do nothing.",
+    again=True,
+)
+def simplify(step: Step, before: Rewriter) -> Tensor | None:
+    op, better = step.op, folded(step)
+    if better is None and op.elementwise and before.block.has(BroadcastTo):
+        better = _broadcasts(step, before)
+    if better is not None:
+        return better
+    if isinstance(op, (Add, Subtract, Multiply, Divide, Power)):
+        return _arithmetic(step, before)
+    if isinstance(op, (Identity, Copy, BroadcastTo, Sum, Reshape, Transpose)):
+        return _views(step, before)
+    if isinstance(op, Negative) and (inner := before.made_by(step.inputs[0], Negative)):
+        return inner.inputs[0]  # type: ignore[no-any-return]
+    return None

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 
-from autograd_lab.compiler.computation import Computation, Uses, rewrite
+from autograd_lab.compiler.pipeline import block_pass
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.dims import Shape
 from autograd_lab.core.op import Op
 from autograd_lab.core.tensor import Tensor
+from autograd_lab.ir.block import Block, Step
+from autograd_lab.ir.rewriting import Rewriter, rewrite
 from autograd_lab.ops.arithmetic import Add
 from autograd_lab.ops.indexing import Scatter
 
@@ -21,9 +24,9 @@ class ScatterAll(Op, built_in=True, listed=False):
 
     name, latex, operands, least_kind = "scatter_all", r"\operatorname{scatter}(#*)", None, None
 
-    def __init__(self, scatters: Sequence[Tensor]) -> None:
-        self._parts = [(node.op, len(node.inputs)) for node in scatters]
-        self._shape = scatters[0].shape
+    def __init__(self, scatters: Sequence[Step]) -> None:
+        self._parts = [(step.op, len(step.inputs)) for step in scatters]
+        self._shape = scatters[0].output.shape
 
     def infer_shape(self, *inputs: Tensor) -> Shape:
         return self._shape
@@ -36,37 +39,39 @@ class ScatterAll(Op, built_in=True, listed=False):
             op.add_to(out, *itertools.islice(remaining, count))
 
 
-def gather_scatters(computation: Computation) -> Computation:
-    if sum(isinstance(node.op, Scatter) for node in computation.order) < FEWEST:
-        return computation
-    readers = Uses(x for node in computation.order for x in node.inputs)
-    readers.update(computation.roots)
+@block_pass(
+    "gather scatters",
+    "A slice's gradient is zero elsewhere, so the slices of one tensor can share an array.",
+    only=Scatter,
+)
+def gather_scatters(block: Block) -> Block:
+    uses = Counter([x for step in block.steps for x in step.inputs] + [*block.roots])
+    # The rule is asked about every addition in order, but must act only at the end of a long sum.
+    partial = {
+        x
+        for step in block.steps
+        for x in step.inputs
+        if isinstance(step.op, Add) and uses[x] == 1
+        if (x.shape, x.guard) == (step.output.shape, step.guard)
+    }
 
-    def is_term_of(total: Tensor, x: Tensor) -> bool:
-        return readers[x] == 1 and (x.shape, x.guard) == (total.shape, total.guard)
-
-    # The rule is asked about every node in order, but must act only at the end of a long sum.
-    sums = [node for node in computation.order if isinstance(node.op, Add)]
-    partial = {x for total in sums for x in total.inputs if is_term_of(total, x)}
-    olds, is_partial = iter(computation.order), set()
-
-    def rule(node: Tensor, uses: Uses) -> Tensor | None:
-        if next(olds) in partial:
-            is_partial.add(node)
-        if node in is_partial or not isinstance(node.op, Add):
+    def rule(step: Step, before: Rewriter) -> Tensor | None:
+        if step.output in partial:
             return None
-        scatters: list[Tensor] = []
+        scatters: list[Step] = []
         others: list[Tensor] = []
-        unvisited = list(node.inputs)
+        unvisited = list(step.inputs)
         while unvisited:
             x = unvisited.pop()
-            if x in is_partial and isinstance(x.op, Add):
-                unvisited += x.inputs
+            made = before.made_by(x, (Add, Scatter)) if x in partial else None
+            if made is None:
+                others.append(x)
+            elif isinstance(made.op, Add):
+                unvisited += made.inputs
             else:
-                (scatters if x in is_partial and isinstance(x.op, Scatter) else others).append(x)
+                scatters.append(made)
         if len(scatters) < FEWEST:
             return None
         return sum(others, ScatterAll(scatters)(*(x for part in scatters for x in part.inputs)))
 
-    reason = "A slice's gradient is zero elsewhere, so the slices of one tensor can share an array."
-    return rewrite(computation, rule, "gather scatters", reason)
+    return rewrite(block, rule, Add)

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from typing import Any
 
-from autograd_lab.compiler.computation import Computation, Uses, rewrite, with_inputs
+from autograd_lab.compiler.pipeline import block_pass
 from autograd_lab.core.arrays import Array, DType
 from autograd_lab.core.dims import Shape
 from autograd_lab.core.op import Gradients, Op
 from autograd_lab.core.tensor import Tensor
+from autograd_lab.ir.block import Block, BlockOp, Step
+from autograd_lab.ir.rewriting import Rewriter, rewrite
+from autograd_lab.ops.custom import CustomGradient, CustomOp
 
 
 class Sealed(Op, built_in=True, listed=False):
     """One use of an op that is not built in. It computes as eager code does, into fresh memory."""
 
-    def __init__(self, op: Op, node: Tensor) -> None:
-        self.op, self._shape, self._dtype = op, node.shape, node.dtype
-        self._inputs = [Tensor(x.shape, x.dtype) for x in node.inputs]
+    def __init__(self, step: Step) -> None:
+        self.op = op = step.op
+        self._shape, self._dtype = step.output.shape, step.output.dtype
+        self._inputs = [Tensor(x.shape, x.dtype) for x in step.inputs]
         self.name, self.pure, self.least_kind = op.name, op.pure, None
         self.differentiable, self.blocks_gradient = op.differentiable, op.blocks_gradient
         self.is_built_in = False
@@ -41,19 +45,24 @@ def unsealed(op: Op) -> Op:
     return op.op if isinstance(op, Sealed) else op
 
 
-def seal_outside_ops(computation: Computation) -> Computation:
-    def is_open(node: Tensor) -> bool:
-        return node.op is not None and not type(node.op).is_built_in
+def own_ops(block: Block) -> list[Op]:
+    """The ops that are not built in."""
+    steps = block.all_steps() if block.has((Sealed, BlockOp)) else ()
+    return [step.op.op for step in steps if isinstance(step.op, Sealed)]
 
-    if not any(map(is_open, computation.order)):
-        return computation
 
-    def rule(node: Tensor, uses: Uses) -> Tensor | None:
-        if not (node.op and is_open(node)):
-            return None
-        sealed = with_inputs(node, node.inputs)
-        sealed.op = Sealed(node.op, node)
-        return sealed
+def runs_users_code(block: Block) -> bool:
+    return any(isinstance(s.op, (Sealed, CustomOp, CustomGradient)) for s in block.all_steps())
 
-    reason = "The passes know only the built-in ops, so yours run just as they are written."
-    return rewrite(computation, rule, "seal your own ops", reason)
+
+def _seal(step: Step, before: Rewriter) -> Step | None:
+    return None if type(step.op).is_built_in else step._replace(op=Sealed(step))
+
+
+@block_pass(
+    "seal your own ops",
+    "The passes know only the built-in ops, so yours run just as they are written.",
+    only=object,
+)
+def seal_outside_ops(block: Block) -> Block:
+    return block if all(kind.is_built_in for kind in block.op_types) else rewrite(block, _seal)

@@ -7,38 +7,39 @@ from typing import Any
 
 import numpy as np
 
-from autograd_lab.compiler.computation import Computation, Uses, rewrite
-from autograd_lab.core.guards import Merge, Switch
+from autograd_lab.compiler.pipeline import block_pass, rule_pass
+from autograd_lab.core.context import QUIET
 from autograd_lab.core.leaves import Literal
 from autograd_lab.core.primitives import ZerosLike
 from autograd_lab.core.tensor import Tensor
+from autograd_lab.ir.block import Block, Step
+from autograd_lab.ir.interpreter import run_step
+from autograd_lab.ir.rewriting import Rewriter, rewrite
 from autograd_lab.ops.shapes import BroadcastTo
 
 SMALL = 4096  # elements. Folding makes no constant larger than this, or than its inputs.
 
 
-@np.errstate(all="ignore")
-def folded(node: Tensor) -> Tensor:
-    """The node as a literal, if it is computed from literals alone."""
-    op = node.op
-    if op is None or not op.pure or isinstance(op, (Switch, Merge, BroadcastTo)):
-        return node
-    if not all(isinstance(operand, Literal) for operand in node.inputs):
-        return node
-    if node.size > max([SMALL, *(operand.size for operand in node.inputs)]):
-        return node
-    return Literal(np.asarray(op.evaluate(node.inputs, [x.array for x in node.inputs]), order="C"))
+def folded(step: Step) -> Tensor | None:
+    """The step's result as a literal, if it is computed from literals alone."""
+    for x in step.inputs:
+        if type(x) is not Literal:
+            return None
+    op = step.op
+    if not op.pure or op.routes or isinstance(op, BroadcastTo) or len(step.outputs) > 1:
+        return None
+    if step.output.size > max([SMALL, *(x.size for x in step.inputs)]):
+        return None
+    (array,) = QUIET.copy().run(run_step, step, [x.array for x in step.inputs])
+    return Literal(np.asarray(array, order="C"))
 
 
-def fold_constants(computation: Computation) -> Computation:
-    def rule(node: Tensor, uses: Uses) -> Tensor:
-        if isinstance(node.op, ZerosLike):
-            number = Literal(np.array(node.op.fill, node.dtype))
-            return number.broadcast_to(node.shape) if node.shape else number
-        return folded(node)
-
-    reason = "They depend only on literals, so they are computed now."
-    return rewrite(computation, rule, "fold constants", reason)
+@rule_pass("fold constants", "They depend only on literals, so they are computed now.")
+def fold_constants(step: Step, before: Rewriter) -> Tensor | None:
+    if isinstance(step.op, ZerosLike):
+        number = Literal(np.array(step.op.fill, step.output.dtype))
+        return number.broadcast_to(step.output.shape) if step.output.shape else number
+    return folded(step)
 
 
 def _hashable(setting: Any) -> Hashable:
@@ -51,16 +52,18 @@ def _hashable(setting: Any) -> Hashable:
     return id(setting)
 
 
-def merge_common_subexpressions(computation: Computation) -> Computation:
-    seen: dict[Hashable, Tensor] = {}
+@block_pass("merge common subexpressions", "The same op on the same inputs is computed once.")
+def merge_common_subexpressions(block: Block) -> Block:
+    seen: dict[Hashable, Step] = {}
 
-    def rule(node: Tensor, uses: Uses) -> Tensor | None:
-        if isinstance(node, Literal) and node.size <= SMALL:
-            return seen.setdefault((node.shape, node.dtype, node.value.tobytes()), node)
-        if node.op is None or not node.op.pure:
-            return None
-        settings = _hashable(list(vars(node.op).items()))
-        return seen.setdefault((type(node.op), settings, *map(id, node.inputs)), node)
+    def rule(step: Step, before: Rewriter) -> tuple[Tensor, ...] | None:
+        key: list[Hashable] = [type(step.op)]
+        if settings := vars(step.op):
+            key.append(_hashable(list(settings.items())))
+        for x in step.inputs:
+            is_small = type(x) is Literal and x.size <= SMALL
+            key.append((x.shape, x.dtype, x.value.tobytes()) if is_small else id(x))
+        first = seen.setdefault(tuple(key), step)
+        return first.outputs if first is not step and step.op.pure else None
 
-    reason = "The same op on the same inputs is computed once."
-    return rewrite(computation, rule, "merge common subexpressions", reason)
+    return rewrite(block, rule)

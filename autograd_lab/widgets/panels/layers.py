@@ -65,7 +65,7 @@ def layers(loop: Loop) -> Html:
 
 def traced(trace: Trace, what: str, node: Node) -> Array | None:
     """A node's "value" or "gradient", unless it was not computed."""
-    value = trace.schedule.watched((what, node.outputs[0]))
+    value = trace.schedule.find(node.outputs[0])[what == "gradient"]
     return None if value is None else trace.arrays[value]
 
 

@@ -1,4 +1,4 @@
-"""Ops that only passes make. The backward pass exists by then, so they need no gradient rules.
+"""Ops that only this back end's passes make. The backward pass exists by then, so they need no gradient rules.
 
 Each is made for one shape and dtype, and keeps the constants and scratch that its kernel needs.
 """
@@ -11,30 +11,15 @@ from numpy import divide, exp, log, multiply, sign  # quicker to reach by bare n
 from autograd_lab.core.arrays import Array, DType
 from autograd_lab.core.dims import Shape
 from autograd_lab.core.op import Op
+from autograd_lab.core.primitives import View
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.ops.activations import Relu
-from autograd_lab.ops.creation import OneHot, checked_labels
+from autograd_lab.ops.creation import Copy, OneHot, checked_labels
 from autograd_lab.ops.elementwise import Binary
 from autograd_lab.ops.linear_algebra import MatMul
 from autograd_lab.ops.losses import SoftmaxCrossEntropy
 from autograd_lab.ops.probabilities import Softmax
 from autograd_lab.ops.sparse import CsrMatMul, Patterned
 from autograd_lab.ops.sparsity import filled
-
-
-class Pack(Op, built_in=True, listed=False):
-    """Its inputs end to end. The memory plan has them written there, so nothing is left to run."""
-
-    name, latex, operands, least_kind = "pack", r"\operatorname{pack}(#*)", None, None
-
-    def infer_shape(self, *parts: Tensor) -> Shape:
-        return (sum(part.size for part in parts),)
-
-    def kernel(self, *parts: Array, out: Array) -> None:
-        np.concatenate(parts, axis=None, out=out)
-
-    def flops(self, output: Tensor, *parts: Tensor) -> int:
-        return 0
 
 
 class Dot(MatMul, built_in=True, listed=False):
@@ -54,9 +39,7 @@ class Tiled(Op, built_in=True, listed=False):
         self._smaller = smaller
 
     kernel = property(lambda self: self._tile_b if self._smaller else self._tile_a)
-    name = property(lambda self: self._op.name)
-    latex = property(lambda self: self._op.latex)
-    precedence = property(lambda self: self._op.precedence)
+    name = property(lambda self: f"tile_and_{self._op.name}")
 
     def _tile_a(self, a: Array, b: Array, out: Array) -> None:
         out[...] = a
@@ -70,30 +53,49 @@ class Tiled(Op, built_in=True, listed=False):
 class WholeRelu(Binary, built_in=True, listed=False):
     """`maximum` against an array of zeros, for which it is vectorised, unlike for a scalar 0."""
 
-    name, latex = "relu", Relu.latex
+    name = "maximum"
     kernel = np.maximum
 
 
-class ReluBackward(Op, built_in=True, listed=False):
-    """The gradient where ReLU's output is positive, with no detour through booleans."""
+class Bits(View, built_in=True, listed=False):
+    """The same memory, read as numbers of another dtype."""
 
-    name, latex, precedence = "relu_backward", r"#1 \odot [#2 > 0]", 2
-    operands = ("grad", "output")
+    def __init__(self, dtype: DType) -> None:
+        self.name, self._dtype = f"read_as_{dtype.name}", dtype
 
-    def kernel(self, grad: Array, output: Array, out: Array) -> None:
-        self.on_bits(*(x.view(f"u{x.itemsize}") for x in (grad, output, out)))
+    def infer_dtype(self, x: Tensor) -> DType:
+        return self._dtype
+
+    def view(self, x: Array) -> Array:
+        return x.view(self._dtype)
+
+
+class TimesSign(Op, built_in=True, listed=False):
+    """ReLU's gradient, on floats that are read as unsigned integers. It needs no booleans."""
+
+    name, operands, least_kind = "times_sign", ("grad", "output"), None
 
     @staticmethod
-    def on_bits(grad: Array, output: Array, out: Array) -> None:
-        """Generated code makes the integer views once, and calls this."""
+    def kernel(grad: Array, output: Array, out: Array) -> None:
         # Read as integers, the output's sign is 0 or 1, and 0 times anything is exactly 0.
         multiply(grad, sign(output, out), out)
+
+
+class SpacedCopy(Copy, built_in=True, listed=False):
+    """Copies columns that lie so far apart that they compete for the same cache lines."""
+
+    name = "spaced_copy"
+
+    def kernel(self, x: Array, out: Array) -> None:
+        spaced = np.empty((x.shape[1], len(x) + 16), x.dtype)[:, : len(x)].T
+        spaced[...] = x
+        out[...] = spaced
 
 
 class IdentityRows(OneHot, built_in=True, listed=False):
     """One-hot rows, looked up in an identity matrix."""
 
-    name = "one_hot"
+    name = "identity_rows"
 
     def __init__(self, num_classes: int, dtype: DType) -> None:
         super().__init__(num_classes, dtype.name)
@@ -106,7 +108,7 @@ class IdentityRows(OneHot, built_in=True, listed=False):
 class RowSoftmax(Softmax, built_in=True, listed=False):
     """Softmax over a matrix's rows. Their maxima are slow to find, so that waits until needed."""
 
-    name, in_place = "softmax", False
+    name, in_place = "row_softmax", False
 
     def __init__(self, x: Tensor, repeat_sums: bool) -> None:
         super().__init__()
@@ -132,7 +134,7 @@ class RowSoftmax(Softmax, built_in=True, listed=False):
 class SharedSoftmaxLoss(Op, built_in=True, listed=False):
     """The fused loss, read off the softmax that the backward pass needs anyway."""
 
-    name, latex = "softmax_cross_entropy", r"\operatorname{CE}(#1, #2)"
+    name = "loss_from_softmax"
     operands, least_kind = ("probabilities", "one_hot", "logits"), None
 
     def __init__(self, reduction: str, logits: Tensor) -> None:
@@ -158,7 +160,7 @@ class SharedSoftmaxLoss(Op, built_in=True, listed=False):
 class ColumnOrder(Patterned, built_in=True, listed=False):
     """A sparse weight's values column after column. A program keeps them until they change."""
 
-    name, latex, operands = "column_order", r"\operatorname{by\_column}(#1)", ("values",)
+    name, operands = "column_order", ("values",)
 
     def kernel(self, values: Array, out: Array) -> None:
         values.take(self.pattern.layouts.by_column.data, 0, out, "clip")
@@ -170,7 +172,7 @@ class ColumnOrder(Patterned, built_in=True, listed=False):
 class ColumnwiseMatMul(CsrMatMul, built_in=True, listed=False):
     """Down a column, each weight adds to another row, so no addition waits for the one before."""
 
-    name = "csr_matmul"
+    name = "csc_matmul"
 
     def kernel(self, values: Array, columns: Array, out: Array) -> None:
         out[...] = filled(self.pattern.layouts.by_column, values) @ columns

@@ -1,0 +1,1 @@
+"""Schedules and traces to look at, with their diagnosis and their profile."""

@@ -1,0 +1,1 @@
+"""Functions that take a function: derivatives, `scan`, `checkpoint` and `vmap`."""

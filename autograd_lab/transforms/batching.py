@@ -1,0 +1,147 @@
+"""Applies steps that were recorded for one sample to a whole batch, which lies along axis 0."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from autograd_lab.core.guards import Merge, OrElse, Switch, outermost_first, route
+from autograd_lab.core.primitives import StopGradient
+from autograd_lab.core.tensor import Tensor
+from autograd_lab.errors import GraphError
+from autograd_lab.ir.block import Step
+from autograd_lab.ir.building import Replay
+from autograd_lab.ops.draws import Draw
+from autograd_lab.ops.selection import where
+from autograd_lab.ops.state import Write
+from autograd_lab.transforms import batching_rules
+from autograd_lab.transforms.batching_rules import moved
+from autograd_lab.transforms.bodies import Body, trace
+from autograd_lab.transforms.checkpoint import Checkpoint
+from autograd_lab.transforms.saving import Saving, zeros
+from autograd_lab.transforms.scan import Scan, loop, scan
+
+__all__ = ["Batch", "moved"]
+
+
+class Batch(Replay):
+    """A value in `batched` has a tensor with one more axis. The others are shared by all samples."""
+
+    def __init__(
+        self,
+        size: Any,
+        values: Iterable[Tensor],
+        tensors: Iterable[Tensor],
+        batched: Iterable[Tensor],
+    ) -> None:
+        super().__init__(values, tensors)
+        self.size, self.batched = size, set(batched)
+
+    def whole(self, value: Tensor) -> Tensor:
+        """With the batch axis, even if all samples share it."""
+        x = self[value]
+        return x if value in self.batched else x.broadcast_to((self.size, *value.shape))
+
+    def padded(self, value: Tensor, rank: int) -> Tensor:
+        """Ready to broadcast against samples of this rank."""
+        if value not in self.batched or value.ndim >= rank:
+            return self[value]
+        return self[value].reshape(self.size, *[1] * (rank - value.ndim), *value.shape)
+
+    def apply(self, step: Step) -> Any:
+        op = step.op
+        # Each sample gets a draw of its own.
+        draws = isinstance(op, (Draw, Saving)) and not op.pure
+        is_routed = any(predicate in self.batched for x in step.inputs for predicate, _ in x.guard)
+        if not draws and not is_routed and self.batched.isdisjoint(step.inputs):
+            return super().apply(step)
+        if isinstance(op, Saving):
+            return self._through_body(step, op)
+        if isinstance(op, Write) and is_routed:
+            raise GraphError("under vmap, a branch that differs by sample cannot change any state")
+        if isinstance(op, Switch):
+            result = self._switch(step, op)
+        elif isinstance(op, Merge):
+            result = self._merge(step)
+        elif (result := batching_rules.batched(step, self)) is None:
+            result = self._one_by_one(step)
+        self.batched.add(step.output)
+        return result
+
+    def _switch(self, step: Step, op: Switch) -> Tensor:
+        """If samples take different sides, both sides run, and a merge picks for each sample."""
+        value, predicate = step.inputs
+        data = self.whole(value)
+        if predicate not in self.batched:
+            return op(data, self[predicate])
+        data = route(data, self[predicate].guard)
+        if data.dtype.kind != "f":
+            return data
+        # No gradient, not even a NaN, comes back from the side that a sample did not take.
+        return where(self._takes(predicate, op.side, value.ndim), data, StopGradient()(data))
+
+    def _takes(self, predicate: Tensor, side: bool, rank: int) -> Tensor:
+        x = self.whole(predicate).reshape(self.size, *[1] * rank)
+        return x if side else ~x
+
+    def _merge(self, step: Step) -> Tensor:
+        own = [x.guard - step.guard for x in step.inputs]
+        parts = [self.whole(x) for x in step.inputs]
+        if not any(predicate in self.batched for guard in own for predicate, _ in guard):
+            return step.op(*parts)
+        rank, result = step.output.ndim, _everywhere(parts[-1])
+        for part, guard in reversed(list(zip(parts, own))[:-1]):
+            sides = (_everywhere(self._takes(*pair, rank)) for pair in outermost_first(guard))
+            result = where(functools.reduce(operator.and_, sides), _everywhere(part), result)
+        real = {(self[p], side) for p, side in step.guard if p not in self.batched}
+        return route(result, frozenset(real))
+
+    def _one_by_one(self, step: Step) -> Tensor:
+        """An op with no rule for batches, such as a student's own, runs in a scan over the samples."""
+        varying = [x for x in step.inputs if x in self.batched]
+
+        def sample(_: None, rows: tuple[Tensor, ...]) -> tuple[None, Tensor]:
+            given = dict(zip(varying, rows))
+            return None, step.op(*(given.get(x, self[x]) for x in step.inputs))
+
+        result: Tensor = scan(sample, None, tuple(map(self.whole, varying)), length=self.size)[1]
+        return result
+
+    def _through_body(self, step: Step, op: Saving) -> Sequence[Tensor]:
+        """The same op, on a body that takes batches. A scan's rows keep their axis in front."""
+        is_scan = isinstance(op, Scan)
+        carries, rows = (op.carries, op.sequences) if isinstance(op, Scan) else (0, 0)
+        inner = op.body.inputs
+        batched = {x for i, x in enumerate(inner) if i < carries or step.inputs[i] in self.batched}
+        given = [self.whole(x) if i < carries else self[x] for i, x in enumerate(step.inputs)]
+        for i in range(carries, carries + rows):
+            given[i] = moved(given[i], 0, 1) if inner[i] in batched else given[i]
+
+        def run(body: Body) -> list[Tensor]:
+            shapes = ((self.size, *x.shape) if x in batched else x.shape for x in inner)
+            inputs = [body.input(shape, x.dtype, str(x.role)) for shape, x in zip(shapes, inner)]
+            batch = Batch(self.size, inner, inputs, batched)
+            results = batch.results(op.body)
+            batched.update(batch.batched)
+            return [*map(batch.whole, op.body.outputs[:carries]), *results[carries:]]
+
+        block, shared, _ = trace("vmap", run)
+        pairs = list(zip(block.inputs, [*given, *shared]))
+        if isinstance(op, Scan):
+            carried, sequences, others = op.split(pairs)
+            outputs = list(loop(block, carried, sequences, others, op.length, op.reverse))
+        else:
+            assert isinstance(op, Checkpoint)
+            outputs = list(op.with_body(block).apply(*given, *shared))
+        for i, (value, result) in enumerate(zip(step.outputs, op.body.outputs)):
+            if i < carries or result in batched:
+                self.batched.add(value)
+                outputs[i] = moved(outputs[i], 1, 0) if is_scan and i >= carries else outputs[i]
+        return outputs
+
+
+def _everywhere(x: Tensor) -> Tensor:
+    """x off every branch that it lies on, with zeros where it is dead."""
+    return OrElse()(x, zeros(x)) if x.guard else x

@@ -1,0 +1,136 @@
+"""Traces the function that a transform is given, and keeps it as a block."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from autograd_lab.core.arrays import DType
+from autograd_lab.core.context import Setting, context, quote, user_site
+from autograd_lab.core.dims import Shape
+from autograd_lab.core.leaves import Literal, Placeholder
+from autograd_lab.core.promotion import as_tensor
+from autograd_lab.core.tensor import Tensor, serials
+from autograd_lab.core.trees import holds_only_numbers, mapped
+from autograd_lab.errors import GraphError
+from autograd_lab.ir.block import Block
+from autograd_lab.ir.building import Builder
+from autograd_lab.ir.writes import without_writes
+from autograd_lab.ops.modes import Mode
+from autograd_lab.ops.state import After, Track, Write
+from autograd_lab.tracing.comparison import same
+
+
+def each_array(function: Callable[[Any], Any], tree: Any) -> Any:
+    """`mapped`, where None stays as it is and a list of numbers is one array."""
+    return mapped(
+        lambda leaf: leaf if leaf is None else function(leaf),
+        tree,
+        lambda part: isinstance(part, list) and bool(part) and holds_only_numbers(part),
+    )
+
+
+def arrays_in(tree: Any) -> list[Any]:
+    found: list[Any] = []
+    each_array(found.append, tree)
+    return found
+
+
+def filled(tree: Any, tensors: Iterable[Tensor]) -> Any:
+    """A tree of the same form that holds these tensors."""
+    remaining = iter(tensors)
+    return each_array(lambda _: next(remaining), tree)
+
+
+class Traced(NamedTuple):
+    block: Block
+    shared: list[Tensor]  # the tensors from outside, for the inputs that follow the block's own
+    result: Any = None  # what the function returned
+
+
+class Body:
+    """Collects what is computed from some placeholders."""
+
+    def __init__(self, transform: str) -> None:
+        self.start = next(serials)
+        self.inputs: list[Tensor] = []
+        self.effects: list[Tensor] = []
+        self.tracing = Setting(
+            lazy=True, recording=True, branches=(), effects=self.effects, transform=transform
+        )
+
+    def input(self, shape: Shape, dtype: DType, role: str = "argument") -> Tensor:
+        self.inputs.append(Placeholder(None, shape, dtype, role))
+        return self.inputs[-1]
+
+    def finish(self, result: Any, instead: Mapping[Tensor, Tensor] | None = None) -> Traced:
+        own, shared = set(self.inputs), dict[Tensor, Tensor]()
+
+        def is_inside(x: Tensor) -> bool:
+            return x.op is not None and x.array is None and x.serial > self.start
+
+        def source(x: Tensor) -> Tensor:
+            if x in own or isinstance(x, Literal):
+                return x
+            return shared.setdefault(x, Placeholder(x.name, x.shape, x.dtype, "shared"))
+
+        builder, outputs = Builder(is_inside, source), [*map(as_tensor, arrays_in(result))]
+        builder.instead = dict(instead or {})
+        values, count = builder.add([*outputs, *self.effects]), len(outputs)
+        inputs = (*self.inputs, *shared.values())
+        block = Block(inputs, builder.steps, values[:count], effects=values[count:])
+        if any(x.guard for x in block.outputs):
+            raise GraphError("a result lies on one side of a switch. Join both with al.merge.")
+        return Traced(block, list(shared), result)
+
+
+def trace(transform: str, function: Callable[[Body], Any], is_repeated: bool = False) -> Traced:
+    """Run `function`, which takes its inputs from the Body. `is_repeated` if it stands for a loop."""
+
+    def once() -> Traced:
+        body = Body(transform)
+        with body.tracing:
+            return body.finish(function(body))
+
+    first = once()
+    if is_repeated and not context.tracer and not context.transform:  # or those will check it
+        second = once()
+        if not (same(first.block, second.block) and same(first.shared, second.shared)):
+            raise GraphError(
+                f"the function computes something else each time that it runs, but {transform} "
+                "runs its Python only to record the ops. Draw with al.random, and pass other "
+                f"changing numbers in as arguments.{quote(user_site().line)}"
+            )
+    return first
+
+
+class State:
+    """The running statistics that a body moves. It returns their new values, to be written outside."""
+
+    def __init__(self, traced: Traced) -> None:
+        self.block = without_writes(traced.block)
+        outside = dict(zip(reversed(self.block.inputs), reversed(traced.shared)))
+        self.variables = [outside[x] for x in self.block.updates if x in outside]
+        self.updates = {x: new for x, new in self.block.updates.items() if x in outside}
+        steps = traced.block.steps
+        modes = {s.op.identity: s.op for s in steps if isinstance(s.op, Mode)}
+        are_tracked = all(
+            isinstance(s.op, (Track, After)) for s in steps if isinstance(s.op, Write)
+        )
+        is_mode = {s.output for s in steps if isinstance(s.op, Mode)}
+        follow = all(s.inputs[1] in is_mode for s in steps if isinstance(s.op, Track))
+        # Where they all move only in training, a program that evaluates need not write them.
+        self._mode = modes.popitem()[1] if len(modes) == 1 and are_tracked and follow else None
+
+    def write(self, outputs: Sequence[Tensor], new_values: Sequence[Tensor]) -> list[Tensor]:
+        """The outputs, as tensors whose computation also sets the variables."""
+        pairs = [x for pair in zip(self.variables, new_values) for x in pair]
+        if not pairs:
+            return list(outputs)
+        first, *others = outputs or new_values[:1]
+        for start in range(0, len(pairs), 6):
+            some = pairs[start : start + 6]
+            first = Track(((0, 1),) * (len(some) // 2))(
+                first, self._mode() if self._mode else True, *some
+            )
+        return [first, *(After()(x, first) for x in others)]

@@ -1,0 +1,93 @@
+"""`checkpoint`: trades memory for arithmetic, by computing a function again in the backward pass."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from autograd_lab.core.arrays import Array
+from autograd_lab.core.promotion import as_tensor
+from autograd_lab.core.several import Kind, outputs_of
+from autograd_lab.core.tensor import Tensor
+from autograd_lab.core.trees import mapped
+from autograd_lab.transforms.bodies import Body, State, arrays_in, filled, trace
+from autograd_lab.transforms.saving import Saving
+
+
+class Checkpoint(Saving, built_in=True, listed=False):
+    """Runs its body once, and keeps only the results."""
+
+    name, latex = "checkpoint", r"\operatorname{checkpoint}(#*)"
+
+    def infer_outputs(self, *inputs: Tensor) -> list[Kind]:
+        self.require_inputs([(x.shape, x.dtype) for x in inputs])
+        return [(x.shape, x.dtype) for x in self.body.outputs]
+
+    def run(self, body: Callable[..., Sequence[Array]], *arrays: Array, out: Any) -> None:
+        for target, result in zip(out, body(*arrays)):
+            target[...] = result
+
+    def values_to_save(self) -> Iterable[Tensor]:
+        """Only what would not come out the same again, such as dropout's mask."""
+        unrepeatable = (s for s in self.body.steps if not s.op.pure or not s.inputs)
+        return [x for step in unrepeatable for x in step.outputs]
+
+    def backward_all(
+        self, grads: Mapping[int, Tensor], node: Tensor, inputs: Sequence[Tensor], wanted: set[int]
+    ) -> dict[int, Tensor]:
+        positions = sorted(wanted)
+        block, shared, gradients = self.gradient_body([*grads], positions, lambda _, found: found)
+        given = dict(zip(block.inputs, [*grads.values(), *inputs, *outputs_of(node), *shared]))
+        block = replace(block, inputs=tuple(x for x in block.sources if x in given))
+        reached = [i for i, gradient in zip(positions, gradients) if gradient is not None]
+        if not reached:
+            return {}
+        return dict(zip(reached, Recompute(block).apply(*map(given.__getitem__, block.inputs))))
+
+    def flops(self, output: Tensor, *inputs: Tensor) -> int:
+        return sum(step.op.flops(step.output, *step.inputs) for step in self.body.steps)
+
+
+class Recompute(Checkpoint, built_in=True, listed=False):
+    """A checkpoint's backward pass: its body again, and then the body's gradients."""
+
+    name, latex = "recompute", r"\operatorname{recompute}(#*)"
+
+
+def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
+    """`f`, as a function that saves only its inputs, and is computed again in the backward pass.
+
+    Random draws are kept, so both runs use the same ones. Running statistics move once.
+
+    >>> block = al.checkpoint(lambda x: al.tanh(al.tanh(x)))
+    >>> float(al.grad(block)(0.0))
+    1.0
+    """
+
+    @functools.wraps(f, updated=())
+    def checkpointed(*args: Any, **kwargs: Any) -> Any:
+        given: list[Tensor] = []
+
+        def run(body: Body) -> Any:
+            def stand_in(x: Any) -> Any:
+                if not isinstance(x, (Tensor, np.ndarray)):
+                    return x
+                given.append(as_tensor(x))
+                return body.input(given[-1].shape, given[-1].dtype)
+
+            return f(*mapped(stand_in, args), **mapped(stand_in, kwargs))
+
+        traced = trace("checkpoint", run)
+        state, count = State(traced), len(arrays_in(traced.result))
+        if not count:
+            return traced.result
+        outputs = (*state.block.outputs, *state.updates.values())
+        op = Checkpoint(replace(state.block, outputs=outputs, updates={}))
+        results = op.apply(*given, *traced.shared)
+        return filled(traced.result, state.write(results[:count], results[count:]))
+
+    return checkpointed
