@@ -12,6 +12,7 @@ for module, count in [
     ("sparse", 2),
     ("overheads", 2),
     ("tracing", 1),
+    ("transforms", 1),
 ]:
     # A library sizes its thread pool when it loads, so each table gets a process of its own.
     os.sched_setaffinity(0, cores[:count])

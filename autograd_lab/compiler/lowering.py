@@ -11,7 +11,7 @@ from autograd_lab.compiler.memory import check_size, nbytes
 from autograd_lab.compiler.pipeline import PassRecord, run_passes
 from autograd_lab.compiler.training import differentiated
 from autograd_lab.core.context import Setting, Site
-from autograd_lab.core.dims import substitute
+from autograd_lab.core.dims import are_known, substitute
 from autograd_lab.core.guards import Alive
 from autograd_lab.core.leaves import Literal, Placeholder, Variable
 from autograd_lab.core.tensor import Tensor
@@ -66,13 +66,12 @@ def require_complete(graph: Graph, nodes: list[Node]) -> None:
 def lower(
     graph: Graph,
     kind: str,
-    sizes: Mapping[str, int] | None,
+    sizes: Mapping[str, int],
     optimizer: Optimizer | None,
     fuse: bool,
     optimize: bool,
     overrides_eval: bool,
 ) -> Computation:
-    """With no `sizes`, the unknown ones stay unknown."""
     chosen = [
         each
         for each in passes.PASSES
@@ -90,7 +89,7 @@ def lower(
     if training:
         optimizer = None if kind == "backward" else optimizer
         computation = differentiated(computation, kind, optimizer, flat=optimize)
-    if sizes is not None:
+    if are_known(sizes.values()):
         check_size(max((nbytes(step.outputs[0]) for step in computation.block.steps), default=0))
     block, records = run_passes(computation.block, chosen[middle + 1 :])
     return replace(computation, block=numbered(block), passes=computation.passes + records)
@@ -106,7 +105,7 @@ def numbered(block: Block) -> Block:
     return replace(block, steps=steps)
 
 
-def _forward(graph: Graph, kind: str, sizes: Mapping[str, int] | None) -> Computation:
+def _forward(graph: Graph, kind: str, sizes: Mapping[str, int]) -> Computation:
     """Apply each node's op again, now to placeholders with these sizes, and list the steps."""
     ends, nodes = ends_of(graph, kind), nodes_of(graph, kind)
     tensors: dict[int, Tensor] = {}
@@ -137,12 +136,11 @@ def _forward(graph: Graph, kind: str, sizes: Mapping[str, int] | None) -> Comput
     return Computation(block, tuple(ends), provenance, passes=(record,))
 
 
-def _source(node: Node, leaf: Tensor, sizes: Mapping[str, int] | None) -> Tensor:
+def _source(node: Node, leaf: Tensor, sizes: Mapping[str, int]) -> Tensor:
     if isinstance(leaf, Variable):
         return Stored([leaf], node.name, str(leaf.role))
     if isinstance(leaf, Placeholder):
-        shape = leaf.shape if sizes is None else substitute(leaf.shape, sizes)
-        return Placeholder(node.name, shape, leaf.dtype, node.op)
+        return Placeholder(node.name, substitute(leaf.shape, sizes), leaf.dtype, node.op)
     return leaf
 
 

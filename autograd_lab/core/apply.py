@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from autograd_lab.core.context import QUIET, Setting, context, user_site
-from autograd_lab.core.dims import Shape, is_known
+from autograd_lab.core.dims import Shape, are_known
 from autograd_lab.core.leaves import Variable
 from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.promotion import cast_all, to_tensors
@@ -16,7 +16,7 @@ from autograd_lab.core.tensor import Guard, Tensor, serials
 from autograd_lab.errors import ShapeError
 
 if TYPE_CHECKING:
-    from autograd_lab.core.op import Composite, Op
+    from autograd_lab.core.op import Op
 
 
 def make_node(op: Op, inputs: Sequence[Tensor]) -> Tensor:
@@ -35,7 +35,7 @@ def make_node(op: Op, inputs: Sequence[Tensor]) -> Tensor:
     if dead and op.routes:  # a merge lives on if one of its inputs does
         dead = _is_untaken(op.infer_guard(*inputs), inputs)
     if computable and (settings := op.__dict__):
-        computable = is_known(tuple(settings.values()))
+        computable = are_known(settings.values())
 
     array = QUIET.copy().run(op.evaluate, inputs, arrays) if computable and not dead else None
     if array is not None:
@@ -50,7 +50,7 @@ def make_node(op: Op, inputs: Sequence[Tensor]) -> Tensor:
     else:
         node = Tensor(op.infer_shape(*inputs), op.infer_dtype(*inputs))
 
-    node.op, node.inputs, node.site = op, tuple(inputs), context.site or user_site(skip=4)
+    node.op, node.inputs, node.site = op, tuple(inputs), context.site or user_site(skip=3)
     if needs_gradient and op.passes_gradient and node.dtype.kind == "f":
         node._requires_grad = True
     if has_guard:
@@ -58,7 +58,7 @@ def make_node(op: Op, inputs: Sequence[Tensor]) -> Tensor:
     return node
 
 
-def expand_node(op: Composite, inputs: Sequence[Tensor]) -> Tensor:
+def expand_node(op: Any, inputs: Sequence[Tensor]) -> Tensor:
     start, outer_site = next(serials), context.site
     try:
         context.site = outer_site or user_site()
@@ -69,25 +69,27 @@ def expand_node(op: Composite, inputs: Sequence[Tensor]) -> Tensor:
         context.site = outer_site
 
 
-def apply(op: Op, operands: Sequence[Any], make: Callable[..., Tensor] = make_node) -> Tensor:
+def apply(op: Op, *operands: Any) -> Tensor:
+    """This is `Op.__call__`."""
     given, dtype = to_tensors(op, operands)
     recording, effects = context.recording, context.effects
     if not recording:
         for x in given:
             if type(x) is not Variable and x is not None and x.array is None and not x.dead:
-                return _stopped(op, given, make)
-        if context.lazy or (op.__dict__ and not is_known(tuple(op.__dict__.values()))):
-            return _stopped(op, given, make)
+                return _stopped(op, given)
+        if context.lazy or (op.__dict__ and not are_known(op.__dict__.values())):
+            return _stopped(op, given)
     if tracer := context.tracer:
         given = tracer.admit(op, given)
     if context.branches:
         given = context.branches[-1].admit(op, given)
     earlier = len(effects) if effects else 0
     try:
+        make = expand_node if op.is_composite else make_node
         node = make(op, given if dtype is None else cast_all(op, given, dtype))
     except ShapeError as error:
         raise _blaming(op, given, error) from None
-    if recording and (dtype is not None or make is expand_node):
+    if recording and (dtype is not None or op.is_composite):
         if not (tracer and type(op) in tracer.opened):
             node.call = (op, tuple(given))  # a graph shows the user's call, not our casts and parts
     if effects is not None and (not op.pure or len(effects) > earlier):
@@ -95,10 +97,10 @@ def apply(op: Op, operands: Sequence[Any], make: Callable[..., Tensor] = make_no
     return node
 
 
-def _stopped(op: Op, operands: Sequence[Any], make: Callable[..., Tensor]) -> Tensor:
+def _stopped(op: Op, operands: Sequence[Any]) -> Tensor:
     """Under `no_grad` with no numbers to take a snapshot of, the gradient is stopped instead."""
     with Setting(recording=True):
-        return OPS["stop_gradient"]()(apply(op, operands, make))
+        return OPS["stop_gradient"]()(apply(op, *operands))
 
 
 def _is_untaken(guard: Guard, inputs: Sequence[Tensor]) -> bool:

@@ -34,7 +34,7 @@ class on_behalf_of:
 def chain_rule(node: Tensor, grad: Tensor, wanted: Set[Tensor]) -> list[tuple[int, Tensor]]:
     """For each wanted input of `node`: its position, and its share of the gradient."""
     op, inputs = node.op, node.inputs
-    if op is None or not op.passes_gradient or wanted.isdisjoint(inputs):
+    if op is None or wanted.isdisjoint(inputs) or not op.passes_gradient:
         return []
     terms: Any
     if isinstance(op, MultiOp):

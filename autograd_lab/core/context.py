@@ -91,6 +91,7 @@ class Context(threading.local):
         self.tracer: Tracer | None = None  # set while a model runs on placeholders
         self.effects: list[Tensor] | None = None  # collects the draws and assignments of a trace
         self.branches: tuple[Any, ...] = ()  # the enclosing branches of `cond`, outermost first
+        self.example: Any = None  # a `dims.Example`, while a model is lowered for any length
         self.transform: str | None = None  # "scan" or a relative, while it traces its function
         self.transforming = False  # True inside a function given to `grad` and its relatives
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import weakref
 from collections.abc import Collection, Sequence
+from operator import attrgetter
 from typing import Any, overload
 
 import numpy as np
@@ -30,7 +31,7 @@ def backward(output: Tensor, grad: Any) -> None:
     output.value  # noqa: B018 - raises, with the reason, if there is none
     if not output.requires_grad:
         raise nothing_to_differentiate(output)
-    order = topological_order([output], lambda node: node._requires_grad)
+    order = topological_order([output], attrgetter("_requires_grad"))
     live = [node for node in order if not node.dead]
     if output._grad is None:
         _refuse_spent_history(live)

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from autograd_lab.core.context import asked_by_user, quote, user_site
+from autograd_lab.core.context import asked_by_user, context, quote, user_site
 from autograd_lab.errors import GraphError, ShapeError, UnknownSizeError
 
 Shape = tuple[Any, ...]  # each entry is an int or a Dim
@@ -44,6 +43,30 @@ class Formula(NamedTuple):
 
     def __hash__(self) -> int:
         return hash(self.text)
+
+
+class Example(NamedTuple):
+    """Real sizes, which answer Python's questions about unknown ones while a model is traced."""
+
+    sizes: Mapping[str, int]
+    answers: list[tuple[Callable[[Any, Any], Any], Any, Any, bool]]
+
+    def answer(self, compare: Callable[[Any, Any], Any], a: Any, b: Any) -> bool:
+        self.answers.append((compare, a, b, bool(compare(*substitute((a, b), self.sizes)))))
+        return self.answers[-1][3]
+
+    def is_like(self, sizes: Mapping[str, int]) -> bool:
+        """Whether other sizes would have given the same answers."""
+        return all(f(*substitute((a, b), sizes)) == answer for f, a, b, answer in self.answers)
+
+
+def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Dim, Any], bool]:
+    def method(self: Dim, other: Any) -> bool:
+        if context.example is None or not isinstance(other, (Dim, *NUMBERS)):
+            self._refuse()
+        return context.example.answer(compare, self, other)
+
+    return method
 
 
 def _formula(sign: str, function: Callable[..., Any], flip: bool = False) -> Callable[..., Any]:
@@ -132,17 +155,20 @@ class Dim:
             return (other is None or isinstance(other, str)) and repr(self) == (other or "batch")
         if isinstance(other, Dim) and vars(self) == vars(other):
             return True
-        if asked_by_user():  # a shape rule is asked again once data is fed, but their `if` is not
-            self._refuse()
-        return False
+        # A shape rule is asked again once data is fed, but the user's `if` is not.
+        return asked_by_user() and _comparison(operator.eq)(self, other)
 
     def __ne__(self, other: object) -> bool:
         is_equal = self.__eq__(other)
         if not is_equal and isinstance(other, (Dim, *NUMBERS)) and asked_by_user():
-            self._refuse()
+            return _comparison(operator.ne)(self, other)
         return not is_equal
 
     def __hash__(self) -> int:
+        if (
+            context.example and asked_by_user()
+        ):  # a dict would not find what the number is the key of
+            self._refuse()
         return hash(repr(self))
 
     def __repr__(self) -> str:
@@ -156,7 +182,9 @@ class Dim:
             f"take the sizes from the data.{quote(user_site().line)}"
         )
 
-    __int__ = __index__ = __float__ = __bool__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
+    __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
+    __int__ = __index__ = __float__ = __bool__ = _refuse
     __call__ = Count.__call__
 
 
@@ -191,9 +219,11 @@ def is_known(thing: Any) -> bool:
     """Whether a size, a shape or an index is free of Dims."""
     if isinstance(thing, slice):
         return is_known((thing.start, thing.stop, thing.step))
-    if type(thing) is tuple:
-        return PLAIN.issuperset(map(type, thing)) or all(map(is_known, thing))
-    return not isinstance(thing, Dim)
+    return are_known(thing) if type(thing) is tuple else not isinstance(thing, Dim)
+
+
+def are_known(things: Collection[Any]) -> bool:
+    return PLAIN.issuperset(map(type, things)) or all(map(is_known, things))
 
 
 def is_formula(size: Any) -> bool:
@@ -202,7 +232,9 @@ def is_formula(size: Any) -> bool:
 
 def may_equal(a: Any, b: Any) -> bool:
     """Formulas get the benefit of the doubt: shapes are checked again when data is fed."""
-    return bool(a == b) or is_formula(a) or is_formula(b)
+    if a == b or not (is_formula(a) or is_formula(b)):
+        return bool(a == b)
+    return context.example is None or context.example.answer(operator.eq, a, b)
 
 
 def same_shape(a: Shape, b: Shape) -> bool:
@@ -213,20 +245,25 @@ def size_of(shape: Iterable[Any]) -> Any:
     return math.prod(shape)
 
 
-@functools.lru_cache(1024)
 def broadcast(*shapes: Shape) -> Shape:
     """NumPy's broadcasting rule: align at the right, and stretch sizes of 1."""
-    if len(distinct := {shape for shape in shapes if shape}) < 2:
-        return distinct.pop() if distinct else ()
-    rank = max(map(len, shapes))
+    longest = max(shapes, key=len, default=())
+    rank = len(longest)
+    for shape in shapes:
+        if shape != longest[rank - len(shape) :]:
+            break
+    else:
+        return longest
     result: list[Any] = [1] * rank
     for shape in shapes:
         for axis, size in enumerate(shape, rank - len(shape)):
             if size == 1 or size == result[axis]:
                 continue
-            if result[axis] == 1 or is_formula(result[axis]):
-                result[axis] = size
-            elif not is_formula(size):
+            if result[axis] == 1 or may_equal(result[axis], size):
+                result[axis] = (
+                    size if result[axis] == 1 or is_formula(result[axis]) else result[axis]
+                )
+            else:
                 raise ShapeError(
                     f"sizes {result[axis]} and {size} meet on axis {axis - rank}. Broadcasting "
                     "aligns shapes at the right, and each pair of sizes must be equal or hold a 1."
@@ -246,6 +283,8 @@ def normalize_axes(axis: Any, rank: int) -> tuple[int, ...]:
         return tuple(range(rank))
     if not isinstance(axis, (tuple, list)):
         return (normalize_axis(axis, rank),)
+    if len(axis) == 1:
+        return (normalize_axis(axis[0], rank),)
     axes = tuple([normalize_axis(one, rank) for one in axis])
     if len(set(axes)) < len(axes):
         raise ShapeError(f"an axis is repeated in {tuple(axis)}")

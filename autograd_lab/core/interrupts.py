@@ -1,6 +1,10 @@
-"""Keeps Ctrl-C from leaving a change half made."""
+"""Keeps Ctrl-C from leaving a change half made, and the collector from slowing a large one."""
 
+import gc
 from collections.abc import Callable
+from typing import TypeVar
+
+Result = TypeVar("Result")
 
 
 def in_full(change: Callable[[], object]) -> None:
@@ -13,3 +17,14 @@ def in_full(change: Callable[[], object]) -> None:
     except BaseException:
         change()
         raise
+
+
+def without_collector(work: Callable[[], Result]) -> Result:
+    """Python's cycle collector would search the many objects of a new graph again and again."""
+    was_enabled = gc.isenabled()
+    try:
+        gc.disable()
+        return work()
+    finally:
+        if was_enabled:
+            in_full(gc.enable)

@@ -93,8 +93,7 @@ class Variable(Tensor):
 
     @property
     def array(self) -> Array | None:  # type: ignore[override]
-        keeper = self.keeper
-        return self._array if keeper is None else keeper.read(self)
+        return self._array if self.keeper is None else self.keeper.read(self)
 
     def replace(self, array: Array) -> None:
         """Adopt an array that nobody will write to."""

@@ -45,9 +45,6 @@ def _pytorch_spelling(theirs: str, ours: str) -> property:
     return property(refuse, refuse)
 
 
-_reshape, _transpose, _index = _method("reshape"), _method("transpose"), _method("index")
-
-
 class Notation:
     __add__, __radd__ = _operator("add"), _reflected("add")
     __sub__, __rsub__ = _operator("subtract"), _reflected("subtract")
@@ -71,10 +68,10 @@ class Notation:
     relu, sigmoid, tanh = _method("relu"), _method("sigmoid"), _method("tanh")
 
     def reshape(self, *shape: Any) -> Tensor:
-        return _reshape(self, shape[0] if len(shape) == 1 else shape)
+        return FUNCTIONS["reshape"](self, shape[0] if len(shape) == 1 else shape)
 
     def transpose(self, *axes: Any) -> Tensor:
-        result = _transpose(self, axes[0] if len(axes) == 1 else axes or None)
+        result = FUNCTIONS["transpose"](self, axes[0] if len(axes) == 1 else axes or None)
         if len(axes) == 2 and axes[0] % 2 == 0:
             raise ShapeError(
                 f"transpose{axes} lists the new order of the axes, as in NumPy, so it would change "
@@ -83,19 +80,19 @@ class Notation:
         return result
 
     def flatten(self) -> Tensor:
-        return _reshape(self, -1)
+        return FUNCTIONS["reshape"](self, -1)
 
     ravel = flatten
 
     @property
     def T(self) -> Tensor:
-        return _transpose(self)
+        return FUNCTIONS["transpose"](self)
 
     def __pos__(self) -> Any:
         return self
 
     def __getitem__(self, key: Any) -> Tensor:
-        return _index(self, key)
+        return FUNCTIONS["index"](self, key)
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         raise TypeError(

@@ -10,9 +10,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from autograd_lab.core.apply import apply, expand_node
+from autograd_lab.core.apply import apply
 from autograd_lab.core.arrays import Array, DType, read_only
-from autograd_lab.core.dims import Shape, broadcast, is_known, substitute
+from autograd_lab.core.dims import Shape, are_known, broadcast, substitute
 from autograd_lab.core.registry import OPS, Function, registered
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.showable import Showable, show
@@ -60,7 +60,7 @@ class Op(Showable):
     view: Callable[..., Any]  # view(*arrays) returns the first array's memory, seen differently
 
     # These follow from the class's definition.
-    is_built_in = is_view = False
+    is_built_in = is_view = is_composite = False
     routes = False  # it moves a value onto a branch or off one
     optional: tuple[int, ...] = ()  # operands that may be left out
 
@@ -76,6 +76,7 @@ class Op(Showable):
         cls.is_built_in = built_in
         cls.is_view = vars(cls).get("is_view", hasattr(cls, "view"))
         cls.routes = cls.infer_guard is not Op.infer_guard
+        cls.is_composite = hasattr(cls, "expand")
         if expand := getattr(cls, "expand", None):
             parameters = list(inspect.signature(expand).parameters.values())[1:]
             cls.optional = tuple(i for i, each in enumerate(parameters) if each.default is None)
@@ -86,8 +87,7 @@ class Op(Showable):
             if inspect.isfunction(vars(cls)["kernel"]):
                 cls.kernel = _guarded(cls.kernel)
 
-    def __call__(self, *operands: Any) -> Tensor:
-        return apply(self, operands)
+    __call__ = apply
 
     @property
     def passes_gradient(self) -> bool:
@@ -116,11 +116,13 @@ class Op(Showable):
         shape = self.infer_shape(*inputs)
         if self.is_view:
             return np.asarray(self.view(*arrays))
+        if type(kernel := self.kernel) is np.ufunc and self.is_built_in:
+            return np.asarray(kernel(*arrays))  # it finds the memory itself
         dtype = self.infer_dtype(*inputs)
-        # As in NumPy, an elementwise result is laid out in memory like its input.
+        # As with a ufunc, an elementwise result is laid out in memory like its input.
         is_alike = self.in_place and not arrays[0].flags.c_contiguous and arrays[0].shape == shape
         out = np.empty_like(arrays[0], dtype) if is_alike else np.empty(shape, dtype)
-        self.kernel(*arrays, out=out)
+        kernel(*arrays, out=out)
         return out
 
     def flops(self, output: Tensor, *inputs: Any, **_: Any) -> int:
@@ -143,7 +145,7 @@ class Op(Showable):
 
     def with_sizes(self, sizes: Mapping[str, int]) -> Self:
         """This op with numbers in place of the unknown sizes in its settings."""
-        if not vars(self) or is_known(tuple(vars(self).values())):
+        if are_known(vars(self).values()):
             return self
         concrete = copy.copy(self)
         vars(concrete).update({key: substitute(value, sizes) for key, value in vars(self).items()})
@@ -187,9 +189,6 @@ class Composite(Op, built_in=True):
     """An op that is written in other ops. It is one node of a graph, and expands when applied."""
 
     expand: Callable[..., Tensor]  # expand(*inputs)
-
-    def __call__(self, *operands: Any) -> Tensor:
-        return apply(self, operands, expand_node)
 
 
 def public(op: type[Op]) -> Callable[[Function], Function]:

@@ -25,9 +25,10 @@ def topological_order(
             unvisited += inputs
 
     order, stack = [], sorted(waiting, key=age, reverse=True)
+    are_done = waiting.keys().isdisjoint
     while stack:
         if (node := stack.pop()) in waiting:
-            if waiting.keys().isdisjoint(waiting[node]):
+            if are_done(waiting[node]):
                 order.append(node)
                 del waiting[node]
             else:  # only an edit can give a node an input that is younger than itself

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from autograd_lab.core.op import Op
+    from autograd_lab.core.tensor import Tensor
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 OPS: dict[str, type[Op]] = {}  # the built-in ops
-FUNCTIONS: dict[str, Callable[..., Any]] = {}
+FUNCTIONS: dict[str, Callable[..., Tensor]] = {}
 
 
 def registered(function: Function) -> Function:

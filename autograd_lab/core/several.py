@@ -45,7 +45,7 @@ class MultiOp(Op, built_in=True):
 
     def __call__(self, *operands: Any) -> tuple[Tensor, ...]:  # type: ignore[override]
         with Setting(recording=True):
-            outputs = outputs_of(apply(self, operands))
+            outputs = outputs_of(apply(self, *operands))
         if context.recording:
             return outputs
         return tuple(

@@ -65,7 +65,7 @@ class Schedule(Sequence[NumberedStep], Drawable):
 
     @cached_property
     def executable(self) -> Executable:
-        return Executable(self.block, self.optimized, self._names)
+        return Executable(self.block, self.optimized, lambda: self._names)
 
     @property
     def source(self) -> Source:

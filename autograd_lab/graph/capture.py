@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import Any
 
+from autograd_lab.core.context import Site
 from autograd_lab.core.guards import Switch
 from autograd_lab.core.leaves import Variable
 from autograd_lab.core.ordering import topological_order
@@ -66,31 +66,32 @@ def capture(tables: Tables, roots: Iterable[Tensor]) -> dict[int, int]:
             ids[tensor.serial] = tables.add_node(str(tensor.role), name, (), leaf=tensor).outputs[0]
             continue
         operands = tensor.inputs if tensor in opened else tensor.operands
-        inputs = tuple(None if x is None else ids[x.serial] for x in operands)
-        # The site is kept for its line. Its origin would keep the tensors' values alive.
-        site = tensor.site._replace(modules=(), phase="forward", origin=None, call=None)
-        add = functools.partial(
-            tables.add_node, module=paths.module(tensor), operation=op, site=site
-        )
+        inputs = tuple([None if x is None else ids[x.serial] for x in operands])
+        is_switch = isinstance(op, Switch)
+        if not is_switch or (node := switches.get(inputs)) is None:
+            node = tables.add_node(
+                op.name,
+                None if is_switch else name,
+                inputs,
+                outputs_of(tensor) if is_bundle(tensor) else (tensor, tensor),
+                module=paths.module(tensor),
+                operation=op,
+                site=Site(*tensor.site[:2]),  # only its line: the rest would keep values alive
+            )
         if isinstance(op, Switch):
-            if inputs not in switches:
-                switches[inputs] = add(op.name, None, inputs)
-            outputs, position = switches[inputs].outputs, int(op.side)
+            switches[inputs] = node
+            ids[tensor.serial] = output = node.outputs[op.side]
+            tables.tensors[output] = tables.tensors[output]._replace(name=name)
         else:
-            outputs, position = add(op.name, name, inputs).outputs, 0
-        for output, x in zip(outputs, outputs_of(tensor) if is_bundle(tensor) else [tensor] * 2):
-            record = tables.tensors[output]._replace(shape=x.shape, dtype=x.dtype)
-            is_this = output == outputs[position] and name is not None
-            tables.tensors[output] = record._replace(name=name) if is_this else record
-        ids[tensor.serial] = outputs[position]
+            ids[tensor.serial] = node.outputs[0]
 
     # The steps of one call share its site, so that is how a derivative finds the node it is of.
     node_of = {t: tables.tensors[ids[t.serial]].node for t in order if t.op is not None}
     calls = {id(t.site): node for t, node in node_of.items()}
-    for tensor, node in node_of.items():
+    for tensor, made in node_of.items():
         origin = tensor.site.origin
         if origin is not None and id(origin.site) in calls:
-            tables.derivatives[calls[id(origin.site)]] = node
+            tables.derivatives[calls[id(origin.site)]] = made
     _note_model_calls(tables, node_of, ids)
     return ids
 

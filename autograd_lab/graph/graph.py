@@ -9,6 +9,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from autograd_lab.core.context import Setting
+from autograd_lab.core.interrupts import without_collector
 from autograd_lab.core.randomness import rewinding
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError
@@ -58,7 +59,8 @@ class Graph(Editing, NodeSet):
         self.name = name
         self.changes_state = True  # False for a graph that only looks at its model
         self.tables = Tables()
-        self._ids = capture(self.tables, ends.values())  # tensor ids, by serial number
+        # The tensors' ids, by their serial numbers.
+        self._ids = without_collector(lambda: capture(self.tables, ends.values()))
         self._rebuilt: dict[Any, Any] = {}
         self.tables.ends = {end: self._ids[tensor.serial] for end, tensor in ends.items()}
         self.tables.check_loss()

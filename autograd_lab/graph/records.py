@@ -14,7 +14,7 @@ from autograd_lab.core.tensor import Tensor
 LEAVES = ("input", "target", "parameter", "constant")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Node:
     """A call of an op, or a leaf, whose `op` is "input", "target", "parameter" or "constant"."""
 

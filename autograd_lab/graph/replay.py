@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from autograd_lab.core.context import Setting
+from autograd_lab.core.context import Site, context
 from autograd_lab.core.guards import Switch
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError
@@ -19,8 +19,14 @@ def apply_node(
     assert node.operation is not None
     inputs = [None if tensor is None else tensors[tensor] for tensor in node.inputs]
     op = node.operation if sizes is None else node.operation.with_sizes(sizes)
-    with Setting(site=node.site._replace(node=node.id), recording=True, branches=()):
+    code, offset, modules, phase, origin, _, call = node.site
+    outer = context.site, context.recording, context.branches
+    try:
+        context.site = Site(code, offset, modules, phase, origin, node.id, call)
+        context.recording, context.branches = True, ()
         results = switch(*inputs) if isinstance(op, Switch) else op(*inputs)
+    finally:
+        context.site, context.recording, context.branches = outer
     return (results,) if isinstance(results, Tensor) else results
 
 

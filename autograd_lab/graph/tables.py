@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -22,6 +22,9 @@ ABSENT = object()
 
 
 class Tables:
+    _shares_rows = False  # those of `edges_out`, with a copy, until the first edit
+    _latest_order: tuple[object, list[Node]] = None, []  # a program asks for the same many times
+
     def __init__(self) -> None:
         self.nodes: dict[int, Node] = {}
         self.edges: dict[int, Edge] = {}
@@ -43,14 +46,18 @@ class Tables:
             tables = {
                 key: table.copy() for key, table in vars(self).items() if isinstance(table, dict)
             }
-            return tables | {"edges_out": {key: out.copy() for key, out in self.edges_out.items()}}
+            self._shares_rows = True
+            return tables
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, lock=threading.RLock(), journal=None)
+        vars(self).update(state, lock=threading.RLock(), journal=None, _shares_rows=True)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         with self.lock:
+            if self._shares_rows:
+                self.edges_out = {key: out.copy() for key, out in self.edges_out.items()}
+                self._shares_rows = False
             journal: list[tuple[dict[Any, Any], Any, Any]] = []
             self.journal = journal
             try:
@@ -67,7 +74,7 @@ class Tables:
                     _restore_order(table)
                 raise
             finally:
-                self.journal = None
+                self.journal, self._latest_order = None, (None, [])
 
     def put(self, table: dict[Any, Any], key: Any, value: Any = ABSENT) -> None:
         """Set a row, or delete it if no value is given."""
@@ -79,8 +86,9 @@ class Tables:
             table[key] = value
 
     def new_id(self, kind: str) -> int:
-        self.counts[kind] += 1
-        return self.counts[kind] - 1
+        id = self.counts[kind]
+        self.counts[kind] = id + 1
+        return id
 
     def node(self, id: int) -> Node:
         if isinstance(id, Tensor) or id not in self.nodes:
@@ -88,8 +96,14 @@ class Tables:
         return self.nodes[id]
 
     def add_node(
-        self, op: str, name: str | None, inputs: Iterable[int | None], **rest: Any
+        self,
+        op: str,
+        name: str | None,
+        inputs: Iterable[int | None],
+        like: Sequence[Tensor] = (),
+        **rest: Any,
     ) -> Node:
+        """The outputs get the shapes of the tensors that they are `like`, or wait for `infer`."""
         id, leaf = self.new_id("node"), rest.get("leaf")
         if isinstance(leaf, Placeholder) and name is not None:
             if name in self.placeholders:
@@ -100,8 +114,9 @@ class Tables:
             self.put(self.placeholders, name, id)
         count = 2 if op == "switch" else getattr(rest.get("operation"), "output_count", 1)
         outputs = tuple([self.new_id("tensor") for _ in range(count)])
-        shape, dtype = (None, None) if leaf is None else (leaf.shape, leaf.dtype)
+        like = like if leaf is None else [leaf]
         for position, tensor in enumerate(outputs):
+            shape, dtype = (like[position].shape, like[position].dtype) if like else (None, None)
             self.put(self.tensors, tensor, TensorRecord(tensor, id, position, name, shape, dtype))
         node = Node(id, op, name, tuple(inputs), outputs, **rest)
         self.put(self.nodes, id, node)
@@ -178,8 +193,12 @@ class Tables:
         return [self.nodes[id] for id in order]
 
     def leading_to(self, tensors: Iterable[int]) -> list[Node]:
-        ends = (self.tensors[tensor].node for tensor in tensors)
-        return [self.nodes[id] for id in topological_order(ends, inputs_of=self.sources, age=int)]
+        ends = frozenset(self.tensors[tensor].node for tensor in tensors)
+        with self.lock:
+            if self._latest_order[0] != ends:
+                order = topological_order(ends, inputs_of=self.sources, age=int)
+                self._latest_order = ends, [self.nodes[id] for id in order]
+            return list(self._latest_order[1])
 
     def with_effects(self, tensors: Iterable[int]) -> list[int]:
         """These tensors, and the effects of every call of a model that leads to them."""

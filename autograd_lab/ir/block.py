@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -68,6 +69,15 @@ class Block:
         used = {x for step in self.steps for x in step.inputs if type(x) is not Value}
         used.update(x for x in self.roots if type(x) is not Value)
         return sorted(used, key=lambda x: x.serial)
+
+    @cached_property
+    def definitions(self) -> dict[Tensor, Step]:
+        return {x: step for step in self.steps for x in step.outputs}
+
+    @cached_property
+    def uses(self) -> Counter[Tensor]:
+        """How many steps and results read each value."""
+        return Counter([x for step in self.steps for x in step.inputs] + [*self.roots])
 
     def has(self, kind: type | tuple[type, ...]) -> bool:
         return any(issubclass(op_type, kind) for op_type in self.op_types)

@@ -36,12 +36,16 @@ def interpret(
 ) -> dict[Tensor, Any]:
     """Every value's array, or None for a value on a branch that was not taken."""
     arrays: dict[Tensor, Any] = {x: inputs.get(x, x.array) for x in block.sources}
-    for step in block.steps:
-        guard = step.outputs[0].guard
-        if guard and any(arrays[p] is None or bool(arrays[p]) != side for p, side in guard):
-            arrays.update(dict.fromkeys(step.outputs))
-        else:
-            arrays.update(zip(step.outputs, run(step, [arrays[x] for x in step.inputs])))
+    try:
+        for step in block.steps:
+            guard = step.outputs[0].guard
+            if guard and any(arrays[p] is None or bool(arrays[p]) != side for p, side in guard):
+                arrays.update(dict.fromkeys(step.outputs))
+            else:
+                arrays.update(zip(step.outputs, run(step, [arrays[x] for x in step.inputs])))
+    except Exception as error:
+        vars(error)["step_number"] = step.number
+        raise
     return arrays
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 from autograd_lab.core.context import Setting, Site, context
@@ -36,33 +35,32 @@ class Rewriter:
         self._effects: list[Tensor] = []
         self._new_effects: list[Tensor] = []
         self._builder = Builder()
-        self._definitions: dict[Tensor, Step] = {}
+        self._definitions: dict[Tensor, Step] = {}  # where they differ from the block's
         self._renamed: dict[Tensor, Tensor] = {}
         self._more_uses: Counter[Tensor] = Counter()
         self._changes, self._count = list(block.changes), 0
 
     def made_by(self, x: Tensor, kind: Kinds = Op) -> Any:
         """The step that computes x, if its op is of that kind. Otherwise None."""
-        step = Step(x.op, x.inputs, (x,), x.site) if x.op else self._definitions.get(x)
+        step = Step(x.op, x.inputs, (x,), x.site) if x.op else self._definition(x)
         return step if step is not None and isinstance(step.op, kind) else None
 
     def uses(self, x: Tensor) -> int:
         """How many steps and results read x."""
-        return self._uses[x] + self._more_uses[x]
+        return self.block.uses[x] + self._more_uses[x]
 
     def keep_alive(self, effects: Iterable[Tensor]) -> None:
         """Compute these along with the rule's result, although nothing may read them."""
         self._new_effects += effects
 
-    @cached_property
-    def _uses(self) -> Counter[Tensor]:
-        return Counter([x for step in self.block.steps for x in step.inputs] + [*self.block.roots])
-
     def run(self, more_updates: Callable[[], dict[Tensor, Tensor]] = dict) -> Block:
-        block = self.block
+        block, renamed = self.block, self._renamed.keys()
         with Setting(lazy=True, recording=True, branches=(), tracer=None, effects=None, site=None):
             for step in block.steps:
-                self._visit(step)
+                if isinstance(step.op, self.only) or not renamed.isdisjoint(step.inputs):
+                    self._visit(step)
+                else:
+                    self.steps.append(step)
             context.site = Site(phase="update")
             updates, count = more_updates(), len(self.steps)
             self._add(updates.values(), number=block.steps[-1].number if block.steps else 0)
@@ -86,17 +84,21 @@ class Rewriter:
             x = self._renamed[x]
         return x
 
+    def _definition(self, x: Tensor) -> Step | None:
+        return self._definitions.get(x) or self.block.definitions.get(x)
+
     def _visit(self, step: Step, is_new: bool = False) -> None:
         if not self._renamed.keys().isdisjoint(step.inputs):
-            step = self._with_current_inputs(step)
+            self._define(step := self._with_current_inputs(step))
+        elif is_new:
+            self._define(step)
         if isinstance(step.op, self.only) and (self.again or not is_new):
             context.site = step.site  # whatever the rule builds stands where the old step stood
             if (better := self.rule(step, self)) is not None:
                 return self._replace(step, better, is_new)
-        self._keep(step)
-
-    def _keep(self, step: Step) -> None:
         self.steps.append(step)
+
+    def _define(self, step: Step) -> None:
         for value in step.outputs:
             self._definitions[value] = step
 
@@ -115,11 +117,12 @@ class Rewriter:
         before = self._sketch(step) if is_example else ""
         self._count += not is_new
         if isinstance(better, Step):
-            self._keep(better)
+            self._define(better)
+            self.steps.append(better)
         else:
             self._assign(step, (better,) if isinstance(better, Tensor) else better)
         if is_example:
-            survivors = [x for x in map(self.current, step.outputs) if x in self._definitions]
+            survivors = [x for x in map(self.current, step.outputs) if self._definition(x)]
             result = next(iter(survivors), self.current(step.output))
             self._changes.append(Change(before, self._sketch(self.made_by(result) or result)))
 

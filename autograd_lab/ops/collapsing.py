@@ -16,11 +16,18 @@ SHORT_ROW = 32
 UNPAIRED = 128  # NumPy adds a longer row in pairs, which rounds less than a product does
 
 
-def as_matrix(shape: Shape, axes: tuple[int, ...]) -> tuple[Shape, int] | None:
-    """The shape as a matrix with all of `axes` in one axis, and that axis, if there is one."""
-    for axis, cut in (0, len(axes)), (1, len(shape) - len(axes)):
-        if all((each >= cut) == axis for each in axes):
-            return (math.prod(shape[:cut]), math.prod(shape[cut:])), axis
+def as_product(
+    shape: Shape, axes: tuple[int, ...], dtype: DType, longest_row: int
+) -> tuple[Shape, int] | None:
+    """If a sum is best taken as a product with ones: the shape as a matrix, and the axis to sum.
+
+    BLAS multiplies by a vector of ones many times faster than NumPy reduces a short axis.
+    """
+    for axis, cut in (1, len(shape) - len(axes)), (0, len(axes)):
+        if dtype.char in "fd" and all((each >= cut) == axis for each in axes):
+            matrix = math.prod(shape[:cut]), math.prod(shape[cut:])
+            longest = longest_row if matrix[1] == 1 or axis == 1 else LONGEST_SUM
+            return (matrix, axis) if 1 < matrix[axis] <= longest and 0 not in matrix else None
     return None
 
 
@@ -38,23 +45,15 @@ def total(x: Array, axis: Any, dtype: DType) -> Any:
             return total(x.T, tuple([x.ndim - 1 - each for each in axes]), dtype).T
         count = math.prod([x.shape[each] for each in axes])
         is_pairwise = count == x.size and x.flags.c_contiguous  # otherwise, rounding errors pile up
-        if count <= LONGEST_SUM:
-            x = _summed_by_product(x, axes if as_matrix(x.shape, axes) else axes[:1])
-        elif wide == np.float32 and not is_pairwise:
-            wide = FLOAT64
+        if count > LONGEST_SUM:
+            wide = FLOAT64 if wide == np.float32 and not is_pairwise else wide
+        elif x.flags.c_contiguous:  # failing all axes at once, the first may still go by product
+            for some in (axes, axes[:1]):
+                if found := as_product(x.shape, some, x.dtype, UNPAIRED):
+                    matrix, ones = x.reshape(found[0]), np.ones(found[0][found[1]], x.dtype)
+                    x = (matrix @ ones if found[1] else ones @ matrix).reshape(kept(x.shape, some))
+                    break
     return np.add.reduce(x, axis, wide, keepdims=True)
-
-
-def _summed_by_product(x: Array, axes: tuple[int, ...]) -> Any:
-    """x times a vector of ones, where BLAS can do that well. Otherwise x as it is."""
-    found = as_matrix(x.shape, axes)
-    if not found or x.dtype.char not in "fd" or not x.flags.c_contiguous:
-        return x
-    shape, axis = found
-    if 1 in shape or (axis == 1 and shape[1] > UNPAIRED):
-        return x
-    matrix, ones = x.reshape(shape), np.ones(shape[axis], x.dtype)
-    return (matrix @ ones if axis else ones @ matrix).reshape(kept(x.shape, axes))
 
 
 def extreme(pick: np.ufunc, x: Array, axis: Any) -> Any:

@@ -33,6 +33,8 @@ class Binary(Op, built_in=True):
     def infer_shape(self, a: Tensor, b: Tensor) -> Shape:
         if a.shape == b.shape or not b.shape:
             return a.shape
+        if not a.shape:
+            return b.shape
         column, row = (a.shape, b.shape) if len(a.shape) == 2 else (b.shape, a.shape)
         if column == (*row, 1) and len(row) == 1 and row != (1,) and context.site is None:
             _warn_of_outer_result(self.name, a.shape, b.shape)

@@ -33,17 +33,18 @@ class MatMul(Op, built_in=True):
     ]
 
     def infer_shape(self, a: Tensor, b: Tensor) -> Shape:
-        if not a.ndim or not b.ndim:
+        left, right = a.shape, b.shape
+        if not left or not right:
             raise ShapeError("a scalar is not a matrix. Use * to scale.")
-        rows = b.shape[-2:][0]
-        if not may_equal(a.shape[-1], rows):
-            flipped = b.ndim > 1 and a.shape[-1] == b.shape[-1]
+        if not may_equal(left[-1], rows := right[-2:][0]):
+            flipped = len(right) > 1 and left[-1] == right[-1]
             raise ShapeError(
-                f"the left has {a.shape[-1]} columns, but the right has {rows} rows. They must be "
+                f"the left has {left[-1]} columns, but the right has {rows} rows. They must be "
                 f"equal.{' Did you mean to transpose the right?' if flipped else ''}"
             )
-        stack = broadcast(a.shape[:-2], b.shape[:-2])
-        return stack + a.shape[-2:-1] + (b.shape[-1:] if b.ndim > 1 else ())
+        if len(right) <= 2:
+            return left[:-1] + right[1:]
+        return broadcast(left[:-2], right[:-2]) + left[-2:-1] + right[-1:]
 
     def backward(self, grad: Tensor, output: Tensor, a: Tensor, b: Tensor) -> Gradients:
         # A vector counts as one column on the right, and as one row on the left.
@@ -96,7 +97,7 @@ class AddBias(Op, built_in=True):
         return (1,) * before + (shape[before],) + (1,) * (len(shape) - before - 1)
 
     def kernel(self, x: Array, bias: Array, out: Array) -> None:
-        np.add(x, bias.reshape(self.aligned(x.shape)), out=out)
+        np.add(x, bias if self.axis == -1 else bias.reshape(self.aligned(x.shape)), out=out)
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor, bias: Tensor) -> Gradients:
         along = self.axis % x.ndim

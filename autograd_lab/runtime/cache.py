@@ -8,6 +8,8 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 from autograd_lab.core.arrays import DType
+from autograd_lab.core.leaves import changes
+from autograd_lab.runtime.lengths import Family
 from autograd_lab.runtime.plan import Plan
 from autograd_lab.runtime.runner import Runner
 from autograd_lab.runtime.store import Store
@@ -38,6 +40,7 @@ class Cache:
     def __init__(self) -> None:
         self.runners: dict[tuple[Hashable, ...], Runner] = {}
         self.shortcuts: dict[Any, Shortcut] = {}
+        self.families: dict[Hashable, Family] = {}
         self._with_buffers: dict[Runner, None] = {}
         self._stores: weakref.WeakValueDictionary[Hashable, Store] = weakref.WeakValueDictionary()
 
@@ -66,11 +69,13 @@ class Cache:
         if runner not in self._with_buffers:
             self._with_buffers[runner] = None
             while len(self._with_buffers) > 2 and (
-                sum(kept.schedule.peak_bytes for kept in self._with_buffers) > MAX_KEPT_BYTES
+                sum(kept.schedule.executable.buffer_bytes for kept in self._with_buffers)
+                > MAX_KEPT_BYTES
             ):
                 del self._with_buffers[other := any_key(self._with_buffers)]
                 other.release()
-        runner.bind()
+        if runner.bound_at != changes.latest:
+            runner.bind()
 
     def remember(self, signature: Any, shortcut: Shortcut) -> None:
         self.shortcuts[signature] = shortcut

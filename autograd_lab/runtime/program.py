@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from autograd_lab.compiler.computation import Computation
 from autograd_lab.compiler.lowering import KINDS, STEPS, lower, nodes_of, require_complete, trains
 from autograd_lab.compiler.passes.sealing import own_ops
 from autograd_lab.core.arrays import Array
+from autograd_lab.core.dims import Dim
+from autograd_lab.core.interrupts import without_collector
 from autograd_lab.core.leaves import changes
 from autograd_lab.core.showable import Drawable
 from autograd_lab.core.tensor import Tensor
@@ -24,6 +27,7 @@ from autograd_lab.optim import Optimizer
 from autograd_lab.runtime.cache import Cache, Shortcut
 from autograd_lab.runtime.feeds import Fed, Feeds, GraphFeeds, refuse_nan
 from autograd_lab.runtime.finishing import run_and_finish
+from autograd_lab.runtime.lengths import Family, Shapes
 from autograd_lab.runtime.plan import Assumptions, Plan, overrides_eval, variables_of
 from autograd_lab.runtime.rules import OpRules, watch_rules
 from autograd_lab.runtime.runner import Runner
@@ -157,7 +161,7 @@ class Program(Drawable):
                 raise ShapeError(f"cannot set {name}={size!r}: the sizes are {known}, each above 0")
         with LOCK:
             schedule = self._schedule(kind, self._plan_for_sizes(kind, sizes), self._optimize)
-            schedule.executable  # noqa: B018 - raises if it would not fit in memory
+            schedule.executable.buffer_bytes  # noqa: B018 - raises if it would not fit in memory
             return schedule
 
     def trace(self, /, *args: Any, optimized: bool = False, **kwargs: Any) -> Trace:
@@ -210,6 +214,12 @@ class Program(Drawable):
         modes = (overrides, *(flag.training for flag in assumptions.flags))
         return plan._replace(overrides_eval=overrides, modes=modes)
 
+    def _open_plan(self, kind: str, shapes: Shapes, fed: Fed) -> Plan:
+        """For feeds of these shapes, which hold unknown sizes."""
+        pairs = (zip(self.placeholders[name].shape, shape) for name, shape in shapes.items())
+        sizes = {str(dim): size for each in pairs for dim, size in each if isinstance(dim, Dim)}
+        return self._plan(kind, fed)._replace(sizes=sizes)
+
     def _plan_for_sizes(self, kind: str, sizes: Mapping[str, int]) -> Plan:
         names = self._feeds.size_names(self.needs(kind))
         return self._plan(kind, Fed({}, {n: int(sizes.get(n, DEFAULT_SIZE)) for n in names}, {}))
@@ -261,7 +271,13 @@ class Program(Drawable):
         ):
             arrays = given if picks is None else [given[i].astype(t, copy=False) for i, t in picks]
         else:
-            runner, plan, fed, arrays = self._prepare(kind, args, kwargs, signature)
+            self.needs(kind)
+            fed = self._feeds.convert(kind, args, kwargs)
+            if kind in ("predict", "loss") and (done := self._for_any_length(kind, fed)):
+                self._feeds.accept(fed)
+                return done
+            prepare = functools.partial(self._prepare, kind, fed, args, kwargs, signature)
+            runner, plan, arrays = without_collector(prepare)
         if runner.bound_at != changes.latest:
             self._cache.bind(runner)
 
@@ -276,19 +292,32 @@ class Program(Drawable):
             self._feeds.accept(fed)
         return plan, results
 
+    def _for_any_length(self, kind: str, fed: Fed) -> tuple[Plan, Sequence[Array]] | None:
+        key = (kind, *((array.ndim, array.dtype) for array in fed.arrays.values()))
+        family = self._cache.families.get(key) or self._cache.families.setdefault(key, Family(fed))
+        return family.run(kind, fed, self._lower_for_any_length)
+
+    def _lower_for_any_length(
+        self, kind: str, shapes: Shapes, fed: Fed
+    ) -> tuple[Plan, Computation]:
+        plan = self._open_plan(kind, shapes, fed)
+        self._require_modes(kind, plan)
+        rules = watch_rules(nodes_of(plan.graph, kind), OpRules([]), None)
+        computation = lower(plan.graph, kind, plan.sizes, None, self._optimize, False, False)
+        return plan._replace(watch=Watch.joined([plan.watch, rules])), computation
+
     def _run_or_raise(self, runner: Runner, plan: Plan, arrays: Sequence[Array]) -> Any:
         if (results := runner.quiet.run(runner.run, arrays)) is None:
             raise self._diagnosis(runner, plan, arrays)
         return results
 
     def _prepare(
-        self, kind: str, args: Sequence[Any], kwargs: dict[str, Any], signature: Any
-    ) -> tuple[Runner, Plan, Fed, Sequence[Array]]:
-        """The long way: check the data, find or build its runner, and note a shortcut."""
-        self.needs(kind)
-        fed = self._feeds.convert(kind, args, kwargs)
+        self, kind: str, fed: Fed, args: Sequence[Any], kwargs: dict[str, Any], signature: Any
+    ) -> tuple[Runner, Plan, Sequence[Array]]:
+        """The long way: find or build the runner for this data, and note a shortcut."""
         plan = self._plan(kind, fed)
         runner = self._cache.runner(kind, plan, functools.partial(self._runner, kind, plan))
+        self._cache.bind(runner)
         arrays = [*map(_with_state(plan, fed).__getitem__, runner.feed_names)]
         given = (*args, *kwargs.values())
         if not plan.carrying and all(type(data) is np.ndarray for data in given):
@@ -300,7 +329,7 @@ class Program(Drawable):
                 watch = Watch.joined([plan.watch, runner.rules])
                 shortcut = Shortcut(runner, plan, watch, None if as_given else picks)
                 self._cache.remember(signature, shortcut)
-        return runner, plan, fed, arrays
+        return runner, plan, arrays
 
     def _trace(self, schedule: Schedule, plan: Plan, fed: Fed) -> Trace:
         return trace_schedule(schedule, _with_state(plan, fed), self._optimizer)

@@ -78,7 +78,7 @@ class Runner:
     def release(self) -> None:
         """Give up the buffers, until the next `bind`."""
         self.bound_at = -1
-        self.buffers: dict[str, Any] | None = None
+        self.schedule.executable.release()
         self.bindings: list[Binding] = []  # the newest first
         self.loaded: list[Loaded] = []
 
@@ -102,14 +102,13 @@ class Runner:
     def _load(self, copy: int, arrays: Sequence[Any]) -> Loaded:
         """The code for when `copy` of the store is current, and the other one is written."""
         executable, store = self.schedule.executable, self.store
-        self.buffers = self.buffers or executable.allocate()
         inputs: dict[Any, Array] = {x: store.memory(copy, x) for x in self.changing}
         inputs |= {x: np.asarray(array, order="C") for x, array in zip(self.unchanging, arrays)}
         for group, (_, numbers) in zip(self.schedule.computation.coefficients, self.coefficients):
             inputs |= {group.inputs[key]: array for key, array in numbers.items()}
         targets: dict[Any, Array] = {x: store.memory(1 - copy, x) for x in executable.block.updates}  # type: ignore[arg-type]
         written = [flat for flat in store.copies[1 - copy].values() if flat.dtype.kind == "f"]
-        return self.quiet.run(executable.load, self.buffers, inputs, targets), written
+        return self.quiet.run(executable.load, inputs, targets), written
 
     def run(self, feeds: Sequence[Array]) -> Any:
         """Run, and commit if all is finite. Returns views of the results, or None if it is not.
@@ -154,7 +153,7 @@ class Runner:
                     restore_others(other_states)
 
     def _name_the_step(self, error: Exception) -> None:
-        if number := self.schedule.executable.code.step_behind(error):
+        if number := self.schedule.executable.step_behind(error):
             where = f"at {self.schedule.describe(number)}"
             if isinstance(error, (GraphError, LabelError, ShapeError)):
                 error.args = (f"{error} ({where})",)

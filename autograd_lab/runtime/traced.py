@@ -13,8 +13,9 @@ import numpy as np
 
 from autograd_lab.compiler.lowering import STEPS
 from autograd_lab.core.arrays import Array
-from autograd_lab.core.dims import substitute
+from autograd_lab.core.dims import Dim, substitute
 from autograd_lab.core.leaves import Placeholder
+from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.core.trees import leaves
 from autograd_lab.errors import GraphError, ShapeError
@@ -23,6 +24,7 @@ from autograd_lab.nn.module import Module
 from autograd_lab.optim import Optimizer
 from autograd_lab.runtime.cache import MAX_RUNNERS, any_key
 from autograd_lab.runtime.feeds import BATCH, Fed, FunctionFeeds, with_open_batch
+from autograd_lab.runtime.lengths import Shapes
 from autograd_lab.runtime.plan import Plan, overrides_eval
 from autograd_lab.runtime.program import DEFAULT_SIZE, Output, Program
 from autograd_lab.runtime.store import LOCK
@@ -171,7 +173,9 @@ class TracedProgram(Program):
         return self._plan_for(kind, self._feeds.placeholders_for(fed.arrays), fed.sizes)
 
     def _plan_for(self, kind: str, placeholders: Mapping[str, Tensor], sizes: Any) -> Plan:
-        version = self._version(kind, placeholders)
+        return self._checked_plan(kind, self._version(kind, placeholders), sizes)
+
+    def _checked_plan(self, kind: str, version: Version, sizes: Any) -> Plan:
         recording = version.latest
         if version.graph.loss is None and kind not in ("predict", "trace"):
             raise GraphError(
@@ -188,6 +192,20 @@ class TracedProgram(Program):
             raise GraphError("the model returns no tensor. Is a `return` missing?")
         carrying = recording if recording.first.writes else None
         return Plan(version.graph, sizes, recording.watch, version.outputs, carrying=carrying)
+
+    def _open_plan(self, kind: str, shapes: Shapes, fed: Fed) -> Plan:
+        real = self._feeds.placeholders_for(fed.arrays)
+        unknown = {k: Placeholder(k, shapes[k], x.dtype, str(x.role)) for k, x in real.items()}
+        (twin := Recording(self._as_call(kind, real), False).run()).undo()
+        if twin.writes or twin.python_changes:
+            raise NotImplementedError
+        recording = CarryingRecording(self._as_call(kind, unknown), False, lambda _: False, ())
+        # Python can tell an unknown size from a number, as by `isinstance`, and go another way.
+        if _ops_behind(recording.first.result) != _ops_behind(twin.result):
+            raise NotImplementedError
+        version = Version(recording)
+        sizes = {str(n): n for shape in shapes.values() for n in shape if isinstance(n, Dim)}
+        return self._checked_plan(kind, version, sizes)
 
     def _plan_for_sizes(self, kind: str, sizes: Mapping[str, int]) -> Plan:
         def plan(batch: int) -> Plan:
@@ -273,6 +291,11 @@ class TracedProgram(Program):
 
     def __setstate__(self, feeds: Any) -> None:
         self._feeds = feeds
+
+
+def _ops_behind(result: Any) -> list[Any]:
+    order = topological_order(x for _, x in leaves(result) if isinstance(x, Tensor))
+    return [(x.op.name, x.dtype) for x in order if x.op is not None and x.inputs]
 
 
 def _resized(placeholder: Tensor, batch: int) -> Tensor:

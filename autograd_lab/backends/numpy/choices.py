@@ -18,7 +18,7 @@ from autograd_lab.ir.block import Step
 from autograd_lab.ir.rewriting import Rewriter
 from autograd_lab.ops.activations import Relu
 from autograd_lab.ops.arithmetic import Add, Divide, Multiply, Subtract
-from autograd_lab.ops.collapsing import LONGEST_SUM, as_matrix
+from autograd_lab.ops.collapsing import LONGEST_SUM, as_product
 from autograd_lab.ops.comparisons import Greater
 from autograd_lab.ops.creation import Copy, OneHot
 from autograd_lab.ops.elementwise import Binary
@@ -34,7 +34,6 @@ from autograd_lab.ops.sparse import CsrMatMul
 SMALL = 16_384  # elements. Below this, a call's fixed cost outweighs its passes over memory.
 FEW_CLASSES = 32
 UNPACKED = 1_000_000  # multiplications, up to which OpenBLAS reads the factors where they lie
-CHOSEN = (Binary, MatMul, CsrMatMul, Sum, Mean, Relu, Mask, Softmax, OneHot, Copy)
 
 
 def _blas(x: Tensor) -> bool:
@@ -114,10 +113,10 @@ def _product(a: Tensor, b: Tensor, before: Rewriter) -> Tensor:
 
 
 def _sum_by_product(op: Sum | Mean, x: Tensor, output: Tensor, before: Rewriter) -> Tensor | None:
-    """BLAS multiplies by a vector of ones many times faster than NumPy reduces a short axis."""
-    found, count, made = as_matrix(x.shape, op.axes(x)), op.count(x), before.made_by(x)
+    found = as_product(x.shape, op.axes(x), x.dtype, LONGEST_SUM)
+    count, made = op.count(x), before.made_by(x)
     is_strided = made and made.op.is_view and not isinstance(made.op, (Reshape, Bits))
-    if not _blas(x) or not 1 < count <= LONGEST_SUM or is_strided or not found:
+    if is_strided or not found:
         return None
     exact = isinstance(op, Mean) and math.log2(count).is_integer()  # then 1/count does not round
     ones = _filled((count,), 1 / count if exact else 1, x.dtype)
@@ -142,10 +141,11 @@ def _relu_gradient(grad: Tensor, keep: Tensor, before: Rewriter) -> Tensor | Non
 @rule_pass(
     "choose kernels",
     "Sums become products with ones, and other ops take the form that NumPy runs fastest.",
+    only=(Binary, MatMul, CsrMatMul, Sum, Mean, Relu, Mask, Softmax, OneHot, Copy),
 )
 def choose_kernels(step: Step, before: Rewriter) -> Tensor | None:
     output = step.outputs[0]
-    if not isinstance(step.op, CHOSEN) or not _blas(output):
+    if not _blas(output):
         return None
     match step.op, step.inputs:
         case Add() | Subtract() | Multiply() | Divide() as op, (a, b):

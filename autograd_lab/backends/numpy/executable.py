@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from autograd_lab.backends.numpy import layouts
 from autograd_lab.backends.numpy.choices import choose_kernels, spell_out
 from autograd_lab.backends.numpy.source import Code, Writer
 from autograd_lab.compiler.computation import Stored
-from autograd_lab.compiler.memory import Plan
+from autograd_lab.compiler.memory import SURELY_FITS, Plan, nbytes
 from autograd_lab.compiler.naming import name_values
 from autograd_lab.compiler.passes.sharing import merge_common_subexpressions
 from autograd_lab.compiler.pipeline import required, run_passes, tidying
@@ -21,6 +21,13 @@ from autograd_lab.core.arrays import ALIGNMENT, Array, aligned_bytes
 from autograd_lab.core.leaves import Variable
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ir.block import Block
+from autograd_lab.ir.interpreter import interpret
+
+Function = Callable[..., Any]
+
+# Planning and writing the source of a schedule takes as long as interpreting it about ten times.
+# For a very long one that wait is put off, since it may not be run that often. The numbers are equal.
+LONG, INTERPRETED_RUNS = 50_000, 10
 
 PASSES = [
     layouts.store_transposed,
@@ -34,16 +41,28 @@ PASSES = [
 
 
 class Executable:
-    """`names` are those that the values have in the schedule."""
+    """`names` gives those that the values have in the schedule."""
 
-    def __init__(self, block: Block, optimize: bool, names: Mapping[Tensor, str]) -> None:
+    def __init__(
+        self, block: Block, optimize: bool, names: Callable[[], Mapping[Tensor, str]]
+    ) -> None:
         chosen = (each for each in PASSES if optimize or each.is_required)
         self.block, self.passes = run_passes(block, chosen)
         self.repacked = layouts.repacked_weights(self.block)  # made once, when it is loaded
         self.placement = layouts.placement(self.block, self.repacked)
-        self.plan = Plan(self.block, self.placement, reuse=optimize)
         self.feeds = [x for x in self.block.sources if x.role in ("input", "target")]
-        self._schedule_names = names
+        self._schedule_names, self._optimize = names, optimize
+        steps = self.block.steps
+        is_long = len(steps) > LONG and sum(nbytes(step.outputs[0]) for step in steps) < SURELY_FITS
+        self._runs_to_interpret = INTERPRETED_RUNS * is_long
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan(self.block, self.placement, reuse=self._optimize)
+
+    @property
+    def buffer_bytes(self) -> int:
+        return 0 if self._runs_to_interpret else sum(self.plan.buffer_sizes)
 
     @property
     def transposed(self) -> set[Variable]:
@@ -54,7 +73,7 @@ class Executable:
 
     @cached_property
     def names(self) -> dict[Tensor, str]:
-        known, flipped = self._schedule_names, layouts.Transposed
+        known, flipped = self._schedule_names(), layouts.Transposed
         labels = {x: f"{known[x.weight]}_T" for x in self.block.inputs if isinstance(x, flipped)}
         return name_values(self.block, labels, {}, known)
 
@@ -63,7 +82,8 @@ class Executable:
         joined = {whole for whole, _ in self.placement.parts.values()}
         return Writer(self.names, joined, self.repacked).code(self.block, self.feeds)
 
-    def allocate(self) -> dict[str, Any]:
+    @cached_property
+    def _buffers(self) -> dict[str, Any]:
         """The buffers, the constants and the kernels, under their names in the source."""
         sizes = (size + -size % ALIGNMENT for size in self.plan.buffer_sizes)
         starts = list(itertools.accumulate(sizes, initial=0))
@@ -79,15 +99,36 @@ class Executable:
                 namespace[names[x]] = views[key]
         return namespace | self.code.kernels
 
-    def load(
-        self,
-        buffers: dict[str, Any],
-        inputs: Mapping[Tensor, Array],
-        targets: Mapping[Tensor, Array],
-    ) -> Callable[..., Any]:
+    def release(self) -> None:
+        vars(self).pop("_buffers", None)
+
+    def load(self, inputs: Mapping[Tensor, Array], targets: Mapping[Tensor, Array]) -> Function:
         """The function of the feeds. It reads these `inputs`, and writes updates to `targets`."""
-        namespace = buffers | {self.names[x]: array for x, array in inputs.items()}
+        if not self._runs_to_interpret:
+            return self._compiled(inputs, targets)
+        compiled = cache(lambda: self._compiled(inputs, targets))
+
+        def run(*feeds: Array) -> Any:
+            if not self._runs_to_interpret:
+                return compiled()(*feeds)
+            self._runs_to_interpret -= 1
+            arrays = interpret(self.block, {**inputs, **dict(zip(self.feeds, feeds))})
+            for target, new in self.block.updates.items():
+                targets[target][...] = arrays[new]
+            return [arrays[x] for x in self.block.outputs]
+
+        return run
+
+    def _compiled(
+        self, inputs: Mapping[Tensor, Array], targets: Mapping[Tensor, Array]
+    ) -> Function:
+        namespace = self._buffers | {self.names[x]: array for x, array in inputs.items()}
         for target, new in self.block.updates.items():
             written = self.placement.whole.get(new, new)
             namespace[self.names[written]] = targets[target].reshape(written.shape)
         return self.code.load(namespace)
+
+    def step_behind(self, error: Exception) -> int:
+        """The number of the step that raised an error, or 0."""
+        is_written = "code" in vars(self)
+        return (is_written and self.code.step_behind(error)) or getattr(error, "step_number", 0)

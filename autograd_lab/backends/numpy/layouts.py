@@ -12,7 +12,7 @@ from autograd_lab.compiler.computation import Pack, Stored
 from autograd_lab.compiler.memory import Placement, nbytes
 from autograd_lab.compiler.passes.algebra import is_fresh, order_of, reshaped, transposed
 from autograd_lab.compiler.passes.nesting import Recall
-from autograd_lab.compiler.pipeline import block_pass, rule_pass
+from autograd_lab.compiler.pipeline import block_pass
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.leaves import Variable
 from autograd_lab.core.primitives import Identity
@@ -84,15 +84,10 @@ def store_transposed(block: Block) -> Block:
     )
 
 
-@rule_pass(
-    "keep layouts", "Working on a transposed array in the order of its memory is much faster."
-)
-def keep_layouts(step: Step, before: Rewriter) -> Tensor | None:
+def _keep_layout(step: Step, before: Rewriter) -> Tensor | None:
     op, output = step.op, step.outputs[0]
     if type(op) is Copy:  # a new layout is its whole purpose, and a fresh array needs none
         return step.inputs[0] if is_fresh(step.inputs[0], before) else None
-    if not before.block.has(Transpose):
-        return None
     flips = [before.made_by(x, Transpose) for x in step.inputs if x.size >= output.size]
     if not (flip := next(filter(None, flips), None)):
         return None
@@ -112,6 +107,13 @@ def keep_layouts(step: Step, before: Rewriter) -> Tensor | None:
         if all(each and order_of(each) == order for each in flips):
             return transposed(op(*map(flipped_back, step.inputs)), before, order)
     return None
+
+
+@block_pass(
+    "keep layouts", "Working on a transposed array in the order of its memory is much faster."
+)
+def keep_layouts(block: Block) -> Block:
+    return rewrite(block, _keep_layout) if block.has((Transpose, Copy)) else block
 
 
 @block_pass(

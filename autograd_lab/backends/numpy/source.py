@@ -44,11 +44,12 @@ class Code:
         texts = ("\n".join([line for line, _ in section]) for section in self.sections)
         return [compile(text, f"{FILE_NAME}{i}", "exec") for i, text in enumerate(texts)]
 
-    def load(self, namespace: dict[str, Any]) -> Any:
+    def load(self, namespace: dict[str, Any]) -> Callable[..., Any]:
         """Run the top level, which makes the views, and return the function `run`."""
         for section in self._compiled:
             exec(section, namespace)
-        return namespace.pop("run")  # so that no cycle keeps the buffers alive
+        run: Callable[..., Any] = namespace.pop("run")  # so that no cycle keeps the buffers alive
+        return run
 
     def step_behind(self, error: Exception) -> int:
         """The number of the step that raised an error, or 0."""

@@ -116,7 +116,7 @@ def _arithmetic(step: Step, before: Rewriter) -> Tensor | None:
 )
 def simplify(step: Step, before: Rewriter) -> Tensor | None:
     op, better = step.op, folded(step)
-    if better is None and op.elementwise and before.block.has(BroadcastTo):
+    if better is None and op.elementwise and BroadcastTo in before.block.op_types:
         better = _broadcasts(step, before)
     if better is not None:
         return better

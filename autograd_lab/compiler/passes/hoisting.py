@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 
 from autograd_lab.compiler.pipeline import rule_pass
@@ -94,7 +93,7 @@ def _totals(op: Scan) -> dict[int, tuple[list[Step], list[Tensor]]]:
     For each: the steps that make its terms, and all values that serve it alone.
     """
     body = op.body
-    uses = Counter([x for step in body.steps for x in step.inputs] + [*body.roots])
+    uses = body.uses
     made = {step.output: step for step in body.steps if not step.guard}
     totals = {}
     for position, carry in enumerate(body.inputs[: op.carries]):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from collections import Counter
 from collections.abc import Sequence
 
 from autograd_lab.compiler.pipeline import block_pass
@@ -45,13 +44,12 @@ class ScatterAll(Op, built_in=True, listed=False):
     only=Scatter,
 )
 def gather_scatters(block: Block) -> Block:
-    uses = Counter([x for step in block.steps for x in step.inputs] + [*block.roots])
     # The rule is asked about every addition in order, but must act only at the end of a long sum.
     partial = {
         x
         for step in block.steps
         for x in step.inputs
-        if isinstance(step.op, Add) and uses[x] == 1
+        if isinstance(step.op, Add) and block.uses[x] == 1
         if (x.shape, x.guard) == (step.output.shape, step.guard)
     }
 
