@@ -1,4 +1,4 @@
-"""Random models over all ops. `python -m tests.random_graphs 20000` checks that many."""
+"""Random models over all ops and transforms. `python -m tests.random_graphs 20000` checks that many."""
 
 import sys
 from types import SimpleNamespace
@@ -9,15 +9,21 @@ import autograd_lab as al
 from autograd_lab import nn, optim
 from autograd_lab.ops.sparse import SparseLinear
 from autograd_lab.ops.sparsity import Pattern
+from tests.support import python_scan
 
 WIDTH = 4
+PLAIN_PYTHON = SimpleNamespace(
+    scan=python_scan,
+    checkpoint=lambda f: f,
+    vmap=lambda f: lambda xs: al.stack([f(x) for x in xs]),
+)
 
 
 class RandomModel(nn.Module):
     """A random recipe of ops on (batch, 4) tensors. Every call builds the same graph."""
 
-    def __init__(self, seed):
-        self.seed = seed
+    def __init__(self, seed, transforms=al):
+        self.seed, self.transforms, self.is_batched = seed, transforms, False
         random = np.random.default_rng(seed)
         self.matrices = [al.parameter(random.normal(0, 0.5, (WIDTH, WIDTH))) for _ in range(2)]
         self.vectors = [al.parameter(random.normal(0, 0.5, WIDTH)) for _ in range(2)]
@@ -51,7 +57,40 @@ class RandomModel(nn.Module):
                 return al.merge(al.tanh(if_false) * self.pick(self.vectors), if_true - b)
             sides = [lambda h: self.grow([*pool, h], depth + 1)] * 2
             return al.cond(predicate, *sides, a)
+        if depth < 2 and self.random.random() < 0.1:
+            return self.transformed(pool, depth, a, b)
         return self.pick(RECIPES)(self, a, b, self.pick(self.matrices), self.pick(self.vectors))
+
+    def transformed(self, pool, depth, a, b):
+        kind, reverse, inner, after = self.random.integers([3, 2, 1 << 30, 1 << 30])
+        was_batched = self.is_batched
+
+        def body(*given):
+            return self.body(int(inner), was_batched or kind == 2, [*pool, *given], depth + 1)
+
+        def advance(h, x):
+            y = body(x, h)
+            return al.tanh(y + x), y
+
+        if kind == 0:
+            h, ys = self.transforms.scan(advance, b, al.stack([a, al.sin(b)]), bool(reverse))
+            result = h + ys[0] * 0.5
+        elif kind == 1:
+            result = self.transforms.checkpoint(body)(b, a)
+        else:
+            ys = self.transforms.vmap(body)(al.stack([a, al.cos(b)]))
+            result = ys[0] - ys[1] * 0.5
+        self.random, self.is_batched = np.random.default_rng(after), was_batched
+        return result
+
+    def body(self, seed, is_batched, pool, depth):
+        """It builds the same ops however often it is called."""
+        self.random, self.is_batched = np.random.default_rng(seed), is_batched
+        return self.grow([*pool, self.grow(pool, depth)], depth)
+
+    def effect(self, layer, x):
+        """A batch draws its numbers in another order than a loop does."""
+        return x if self.is_batched else layer(x)
 
 
 def as_image(a):
@@ -60,7 +99,7 @@ def as_image(a):
 
 def slope(m, a):
     h = a * 1
-    return al.gradients(al.tanh(m.drop(h) @ m.matrices[0]).sum(), [h])[0]
+    return al.gradients(al.tanh(m.effect(m.drop, h) @ m.matrices[0]).sum(), [h])[0]
 
 
 def blocked(m, tensor):
@@ -117,8 +156,8 @@ RECIPES = [
     lambda m, a, b, w, v: al.max_pool2d(as_image(a + v), 2, 1, 1)[:, 0, 1:, 1:].reshape(-1, 4),
     lambda m, a, b, w, v: al.avg_pool2d(as_image(a), 2, 2, 1).reshape(-1, 4),
     lambda m, a, b, w, v: al.layer_norm(a, 4, v, eps=0.1),
-    lambda m, a, b, w, v: m.norm(a),
-    lambda m, a, b, w, v: m.drop(a),
+    lambda m, a, b, w, v: m.effect(m.norm, a),
+    lambda m, a, b, w, v: m.effect(m.drop, a),
     lambda m, a, b, w, v: SparseLinear(PATTERN, -1.0, 1.0)(a, v),
     lambda m, a, b, w, v: slope(m, a),
 ]
@@ -144,7 +183,8 @@ def data(seed, rows, dtype):
 
 def history(seed, mode, dtype):
     """Everything that three training steps, at changing batch sizes, produce."""
-    model = RandomModel(seed).astype(dtype)
+    model = RandomModel(seed, PLAIN_PYTHON if mode == "loops" else al).astype(dtype)
+    mode = "eager" if mode == "loops" else mode
     optimizer = OPTIMIZERS[seed % len(OPTIMIZERS)](model.parameters())
     if mode != "eager":
         output, loss = model(al.input("x", (None, WIDTH), dtype), al.target("y", (None,), int))
@@ -200,7 +240,7 @@ def check(seed):
     """Returns whether finite differences applied too: they cannot at kinks and stop_gradient."""
     dtype, tolerance = (np.float32, 2e-3) if seed % 5 == 0 else (np.float64, 1e-8)
     eager = history(seed, "eager", dtype)
-    for mode in ("plain", "optimized"):
+    for mode in ("plain", "optimized", "loops"):
         for actual, expected in zip(history(seed, mode, dtype), eager, strict=True):
             np.testing.assert_allclose(actual, expected, tolerance, tolerance, err_msg=mode)
     return check_against_finite_differences(seed)
@@ -213,5 +253,5 @@ if __name__ == "__main__":
             check(seed)
         except Exception as error:
             failures += 1
-            print(seed, type(error).__name__, " ".join(str(error).split())[:250])
+            print(seed, type(error).__name__, " ".join(str(error).split())[:250], flush=True)
     sys.exit(failures and f"{failures} failed")

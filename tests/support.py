@@ -63,3 +63,13 @@ def batch(rows=8, features=4, classes=3, seed=0):
 
 def same_state(first, second):
     return first.keys() == second.keys() and all(np.array_equal(first[k], second[k]) for k in first)
+
+
+def python_scan(f, carry, xs, reverse=False):
+    """What `al.scan` means, for one sequence and for y that is None, a tensor or a tuple."""
+    ys = [None] * len(xs)
+    for t in range(len(xs))[:: -1 if reverse else 1]:
+        carry, ys[t] = f(carry, xs[t])
+    if isinstance(ys[0], tuple):
+        return carry, tuple(map(al.stack, zip(*ys)))
+    return carry, None if ys[0] is None else al.stack(ys)

@@ -49,15 +49,17 @@ class Example(NamedTuple):
     """Real sizes, which answer Python's questions about unknown ones while a model is traced."""
 
     sizes: Mapping[str, int]
-    answers: list[tuple[Callable[[Any, Any], Any], Any, Any, bool]]
+    answers: dict[str, tuple[Callable[[Any, Any], Any], Any, Any, bool]]  # by question
 
     def answer(self, compare: Callable[[Any, Any], Any], a: Any, b: Any) -> bool:
-        self.answers.append((compare, a, b, bool(compare(*substitute((a, b), self.sizes)))))
-        return self.answers[-1][3]
+        answer = bool(compare(*substitute((a, b), self.sizes)))
+        self.answers[f"{compare.__name__}({a}, {b})"] = compare, a, b, answer
+        return answer
 
     def is_like(self, sizes: Mapping[str, int]) -> bool:
         """Whether other sizes would have given the same answers."""
-        return all(f(*substitute((a, b), sizes)) == answer for f, a, b, answer in self.answers)
+        asked = self.answers.values()
+        return all(f(*substitute((a, b), sizes)) == answer for f, a, b, answer in asked)
 
 
 def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Dim, Any], bool]:
@@ -209,7 +211,7 @@ def substitute(thing: Any, sizes: Mapping[str, int]) -> Any:
     if isinstance(thing, Dim):
         return thing.evaluate(sizes)
     if type(thing) is tuple:
-        return tuple(substitute(part, sizes) for part in thing)
+        return tuple([part if type(part) is int else substitute(part, sizes) for part in thing])
     if isinstance(thing, slice):
         return slice(*substitute((thing.start, thing.stop, thing.step), sizes))
     return thing

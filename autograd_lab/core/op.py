@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -147,7 +146,7 @@ class Op(Showable):
         """This op with numbers in place of the unknown sizes in its settings."""
         if are_known(vars(self).values()):
             return self
-        concrete = copy.copy(self)
+        concrete = object.__new__(type(self))
         vars(concrete).update({key: substitute(value, sizes) for key, value in vars(self).items()})
         return concrete
 

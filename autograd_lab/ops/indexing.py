@@ -108,6 +108,9 @@ def _slice_length(part: slice, size: Any) -> Any:
     start, stop, step = part.start, part.stop, part.step
     if step in (None, 1, -1) and start is None and stop is None:
         return size
+    is_prefix = start is None and step is None and isinstance(stop, Dim) and isinstance(size, int)
+    if is_prefix and context.example and stop.is_product and 0 <= stop <= size:
+        return stop
     if step is None and is_known(part) and (start, stop) in [(None, 1), (0, 1), (-1, None)]:
         return 1  # a batch is never empty
     text = ":".join("" if end is None else str(end) for end in (start, stop, step)).removesuffix(

@@ -85,7 +85,7 @@ class AnyLength:
             return now if before == now else names.setdefault((before, now), name)
 
         self.shapes = {k: tuple(map(opened, first[k], x.shape)) for k, x in fed.arrays.items()}
-        self.example = Example({str(dim): now for (_, now), dim in names.items()}, [])
+        self.example = Example({str(dim): now for (_, now), dim in names.items()}, {})
         with Setting(example=self.example):
             self.plan, computation = lower(kind, self.shapes, fed)
         self.block = block = computation.block

@@ -15,7 +15,7 @@ from autograd_lab.ir.block import Step
 from autograd_lab.ir.building import Replay
 from autograd_lab.ops.draws import Draw
 from autograd_lab.ops.selection import where
-from autograd_lab.ops.state import Write
+from autograd_lab.ops.state import After, Track, Write
 from autograd_lab.transforms import batching_rules
 from autograd_lab.transforms.batching_rules import moved
 from autograd_lab.transforms.bodies import Body, trace
@@ -65,6 +65,8 @@ class Batch(Replay):
             result = self._switch(step, op)
         elif isinstance(op, Merge):
             result = self._merge(step)
+        elif isinstance(op, Track):
+            result = self._track(step)
         elif (result := batching_rules.batched(step, self)) is None:
             result = self._one_by_one(step)
         self.batched.add(step.output)
@@ -97,6 +99,14 @@ class Batch(Replay):
             result = where(functools.reduce(operator.and_, sides), _everywhere(part), result)
         real = {(self[p], side) for p, side in step.guard if p not in self.batched}
         return route(result, frozenset(real))
+
+    def _track(self, step: Step) -> Tensor:
+        """In training, the samples move the running statistics one after the other."""
+        result, training, *others = step.inputs
+        if self[training].array is not None and not self[training]:
+            return self.whole(result)
+        moved_all = self._one_by_one(step._replace(inputs=(training, training, *others)))
+        return After()(self.whole(result), moved_all)
 
     def _one_by_one(self, step: Step) -> Tensor:
         """An op with no rule for batches, such as a student's own, runs in a scan over the samples."""

@@ -1,0 +1,234 @@
+import copy
+import pickle
+
+import numpy as np
+import pytest
+
+import autograd_lab as al
+from autograd_lab import nn, optim
+from tests.support import MODES, close, python_scan, same_state, value_and_gradients
+
+RANDOM = np.random.default_rng(0)
+W, H, XS = RANDOM.normal(size=(3, 3)), RANDOM.normal(size=(2, 3)), RANDOM.normal(size=(5, 2, 3))
+every_mode = pytest.mark.parametrize("mode", MODES)
+
+
+def gated(scan, w, h, xs, reverse=False):
+    def advance(carry, x):
+        h, c = carry["h"], carry["c"]
+        c = al.sigmoid(h @ w.T + x) * c + al.cond(x.sum() > 0, al.sin, lambda v: v @ w, x)
+        return {"c": c, "h": al.tanh(c)}, (c.sum(), h * x)
+
+    carry, (totals, products) = scan(advance, {"h": h, "c": 2 * h}, xs, reverse)
+    return carry["h"].sum() + al.sin(totals * np.arange(5)).sum() + al.cos(products).mean()
+
+
+def nested(scan, w, h, xs):
+    def outer(h, x):
+        h, rows = scan(lambda v, row: (al.tanh(v @ w + row), v), h, x)
+        return h, rows.sum()
+
+    h, ys = scan(outer, h, xs)
+    return h.sum() + al.sin(ys).sum()
+
+
+def with_slopes(scan, w, h, xs):
+    def descend(h, x):
+        return h - 0.1 * al.grad(lambda v: al.sin(v @ w + x).sum())(h), None
+
+    return al.square(scan(descend, h, xs)[0]).sum()
+
+
+def second_order(scan, *leaves):
+    return sum(al.sin(g).sum() for g in al.gradients(gated(scan, *leaves), leaves))
+
+
+MODELS = [gated, lambda *args: gated(*args, reverse=True), nested, with_slopes, second_order]
+
+
+@every_mode
+@pytest.mark.parametrize("model", MODELS)
+def test_values_and_gradients_are_those_of_a_python_loop(mode, model):
+    value, gradients = value_and_gradients(mode, lambda *xs: model(al.scan, *xs), W, H, XS)
+    expected = value_and_gradients("eager", lambda *xs: model(python_scan, *xs), W, H, XS)
+    for actual, wanted in zip([value, *gradients], [expected[0], *expected[1]]):
+        close(actual, wanted)
+
+
+def test_carries_may_be_numbers_and_trade_places():
+    (a, b), ys = al.scan(lambda ab, _: ((ab[1], ab[0] + ab[1]), ab[0]), (0, 1), None, length=6)
+    assert (int(a), int(b), ys.tolist()) == (8, 13, [0, 1, 1, 2, 3, 5])
+    program = al.compile(lambda x: al.scan(lambda ab, _: (ab[::-1], None), (x, -x), None, length=3))
+    assert program.predict([2.0]) == ((-2, 2), None)
+    total, _ = al.scan(lambda total, x: (total + x, None), 0, np.float32([0.5, 0.25]))
+    assert total.dtype == np.float32 and total.item() == 0.75
+
+
+def test_no_rows_leave_the_carry_as_it_was():
+    w = al.parameter(2.0)
+    carry, ys = al.scan(lambda c, x: (c * w, x), w, np.zeros((0, 3)))
+    carry.backward()
+    assert (carry.item(), ys.shape, w.grad) == (2, (0, 3), 1)
+
+
+@every_mode
+def test_a_carry_that_the_loss_ignores_sends_back_no_nan(mode):
+    def f(w):
+        return al.scan(lambda c, x: ((c[0] + w * x, al.sqrt(w * x)), None), (0.0, 0.0), [0, 1])[0][
+            0
+        ]
+
+    close(value_and_gradients(mode, f, 2.0)[1], [1])
+
+
+def recurrent(length="time"):
+    cell = nn.Linear(3, 3).astype(float)
+
+    def loss(xs):
+        h = al.zeros_like(xs[0])
+        return al.scan(lambda h, x: (al.tanh(cell(h) + x @ W), None), h, xs)[0].sum()
+
+    return cell, loss, al.Graph(loss=loss(al.input("xs", (length, None, 3), float)))
+
+
+def test_it_is_one_node_and_one_schedule_for_every_length():
+    cell, loss, graph = recurrent()
+    assert len(graph.nodes_of_type("scan")) == 1
+    program = graph.compile()
+    schedules = [program.schedule("backward", time=time) for time in (100, 1000, 10_000)]
+    assert len({len(schedule) for schedule in schedules}) == 1
+    assert 9 < schedules[2].peak_bytes / schedules[1].peak_bytes < 11
+    assert 9 < schedules[2].flops / schedules[1].flops < 11
+    for xs in (XS, XS[:2], XS[:1], XS[:3, :1]):
+        cell.zero_grad()
+        value, gradient = program.backward(xs), cell.weight.grad
+        close(value, (eager := loss(al.tensor(xs))).value)
+        close(gradient, al.gradients(eager, cell.weight).value)
+        close(program.loss(xs), value)
+
+
+def test_only_the_carrys_own_product_stays_in_each_loop():
+    schedule = recurrent()[2].compile().schedule("backward")
+    bodies = [schedule.body(step.number) for step in schedule if step.op == "scan"]
+    assert [[step.op for step in body].count("matmul") for body in bodies] == [1, 1]
+
+
+def test_a_prediction_stacks_nothing_that_it_does_not_return():
+    w = al.parameter(np.ones(1000))
+    program = al.compile(lambda xs: al.scan(lambda h, x: (al.sin(h) * x, None), w, xs)[0])
+    program.predict(np.ones(3))
+    assert program.schedule("predict", batch=1000).peak_bytes < 5 * w.value.nbytes
+
+
+class Stateful(nn.Module):
+    def __init__(self, scan):
+        al.seed(0)
+        self.scan, self.cell = scan, nn.Linear(3, 3).astype(float)
+        self.norm, self.drop = nn.BatchNorm1d(3).astype(float), nn.Dropout(0.4)
+
+    def forward(self, xs):
+        def advance(h, x):
+            al.random.normal(size=2)  # unused, and yet it moves the stream
+            return al.tanh(self.norm(self.drop(self.cell(h)) + x)), h
+
+        return al.square(self.scan(advance, al.zeros_like(xs[0]), xs)[1]).mean()
+
+
+@pytest.mark.parametrize("how", ["eager", "traced", "by hand", "plain"])
+def test_dropout_and_running_statistics_act_as_in_a_python_loop(how):
+    def history(model, how):
+        optimizer = optim.SGD(model.parameters(), lr=0.1)
+        if how == "traced":
+            program = al.compile(model, optimizer=optimizer)
+        elif how != "eager":
+            graph = al.Graph(loss=model(al.input("xs", ("time", None, 3), float)))
+            program = graph.compile(optimizer, optimize=how == "by hand")
+        for _ in range(2):
+            if how == "eager":
+                optimizer.zero_grad(), model(al.tensor(XS)).backward(), optimizer.step()
+            else:
+                program.step(XS)
+        loss = model.eval()(al.tensor(XS)).item() if how == "eager" else program.loss(XS)
+        return [*model.state_dict().values(), loss, al.random.normal().item()]
+
+    for pair in zip(history(Stateful(al.scan), how), history(Stateful(python_scan), "eager")):
+        close(*pair)
+
+
+def test_a_module_inside_a_scan_is_watched():
+    drop = nn.Dropout(0.0)
+    x = al.input("x", (None, 50))
+    program = al.Graph(
+        loss=al.scan(lambda _, row: (None, drop(row)), None, x)[1].sum() * al.parameter(1.0)
+    ).compile()
+    assert program.backward(np.ones((2, 50))) == 100
+    drop.p = 0.5
+    with pytest.raises(al.GraphError, match="has changed"):
+        program.backward(np.ones((2, 50)))
+    scale = 2.0
+    traced = al.compile(lambda xs: al.scan(lambda c, x: (c + scale * x, None), 0.0, xs)[0])
+    assert traced.predict([1.0, 2.0]) == 6
+    scale = 3.0
+    assert traced.predict([1.0, 2.0]) == 9
+
+
+def test_a_failed_step_names_the_loop_and_changes_nothing():
+    table = nn.Embedding(4, 2)
+
+    def loss(tokens):
+        return al.scan(lambda h, token: (h + table(token + h.argmax()), None), np.zeros(2), tokens)[
+            0
+        ].sum()
+
+    program, before = al.compile(loss, optimizer=optim.SGD(table.parameters())), table.state_dict()
+    with pytest.raises(ValueError, match=r"token \d is not.*forward step \d+ \(scan"):
+        program.step([0, 7])
+    assert same_state(table.state_dict(), before)
+
+
+def test_a_trace_holds_every_iteration():
+    w = al.parameter(2.0, "w")
+    loss = al.scan(lambda c, x: ((c * w).named("scaled") + x, None), 1.0, [10.0, 20.0])[0]
+    for trace in (al.trace(loss), al.Graph(loss=loss).compile().trace()):
+        forward, _ = (step.number for step in trace.schedule if step.op == "scan")
+        assert [trace.iteration(forward, row).values["scaled"] for row in (0, 1)] == [2, 24]
+        assert trace.gradients[w] == 14
+
+
+def test_graphs_and_tensors_with_a_scan_can_be_copied():
+    _, loss, graph = recurrent()
+    for twin in (pickle.loads(pickle.dumps(graph)), copy.deepcopy(graph)):
+        close(twin.compile().backward(XS), graph.compile().loss(XS))
+    w = al.parameter(W)
+    copied_w, copied = pickle.loads(
+        pickle.dumps((w, original := gated(al.scan, w, al.tensor(H), XS)))
+    )
+    close(al.gradients(copied, copied_w).value, al.gradients(original, w).value)
+
+
+def escaping():
+    kept = []
+    al.scan(lambda c, x: (kept.append(c + x) or c, None), 0.0, [1.0])
+    return al.Graph(kept[0])
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda: al.scan(lambda c, x: c + x, 0.0, [1.0]), r"pair \(carry, y\)"),
+        (lambda: al.scan(lambda c, x: (c + x, x), 0.0, XS), r"starts as float64 of shape \(\)"),
+        (lambda: al.scan(lambda c, x: ((c, c), x), 0.0, XS), "same form"),
+        (lambda: al.scan(lambda c, x: (c, x), 0.0, (XS, XS[1:])), r"\[5, 4\]"),
+        (lambda: al.scan(lambda c, x: (c, x), 0.0, 3.0), "scalar has none"),
+        (lambda: al.scan(lambda c, x: (c, x), 0.0, None), "length="),
+        (lambda: al.scan(lambda c, x: (c, x), 0.0, None, length=-1), "number of iterations"),
+        (lambda: al.scan(lambda c, x: (None, None), None, XS), "no tensor"),
+        (lambda: al.scan(lambda c, x: (c + float(x), x), 0.0, [1.0]), "while scan traces"),
+        (lambda: al.scan(lambda c, x: (c + RANDOM.random(), x), 0.0, [1.0]), "al.random"),
+        (escaping, "Return it"),
+        (lambda: al.to_onnx(recurrent()[2]), "not exported"),
+    ],
+)
+def test_mistakes_are_named(call, cause):
+    with pytest.raises(ValueError, match=cause):
+        call()
