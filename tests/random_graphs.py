@@ -19,12 +19,8 @@ PLAIN_PYTHON = SimpleNamespace(
 )
 
 
-class RandomModel(nn.Module):
-    """A random recipe of ops on (batch, 4) tensors. Every call builds the same graph."""
-
-    def __init__(self, seed, transforms=al):
-        self.seed, self.transforms, self.is_batched = seed, transforms, False
-        random = np.random.default_rng(seed)
+class Weights(nn.Module):
+    def __init__(self, random):
         self.matrices = [al.parameter(random.normal(0, 0.5, (WIDTH, WIDTH))) for _ in range(2)]
         self.vectors = [al.parameter(random.normal(0, 0.5, WIDTH)) for _ in range(2)]
         self.scalar = al.parameter(random.normal())
@@ -34,7 +30,21 @@ class RandomModel(nn.Module):
             parameter.requires_grad = bool(random.random() < 0.8)
         self.scalar.requires_grad = True
 
-    def forward(self, x, labels):
+
+class RandomModel:
+    """A random recipe of ops on (batch, 4) tensors. Every call builds the same graph.
+
+    It is no module, so that no time goes into watching its Python: see `random_modules`.
+    """
+
+    def __init__(self, seed, dtype=np.float64, transforms=al):
+        self.seed, self.transforms, self.is_batched = seed, transforms, False
+        self.weights = Weights(np.random.default_rng(seed)).astype(dtype)
+
+    def __getattr__(self, name):
+        return getattr(self.weights, name)
+
+    def __call__(self, x, labels):
         self.random = np.random.default_rng(self.seed)
         self.fed, self.smooth = SimpleNamespace(labels=labels), True
         pool = [x, x * self.scalar]
@@ -183,7 +193,7 @@ def data(seed, rows, dtype):
 
 def history(seed, mode, dtype):
     """Everything that three training steps, at changing batch sizes, produce."""
-    model = RandomModel(seed, PLAIN_PYTHON if mode == "loops" else al).astype(dtype)
+    model = RandomModel(seed, dtype, PLAIN_PYTHON if mode == "loops" else al)
     mode = "eager" if mode == "loops" else mode
     optimizer = OPTIMIZERS[seed % len(OPTIMIZERS)](model.parameters())
     if mode != "eager":
@@ -203,7 +213,8 @@ def history(seed, mode, dtype):
             results.append(program.step(X, y))
         results += model.state_dict().values()
     if mode == "eager":
-        return [*results, model.eval()(al.tensor(X), al.tensor(y))[0].value]
+        model.eval()
+        return [*results, model(al.tensor(X), al.tensor(y))[0].value]
     return [*results, program.predict(X, y)]
 
 
