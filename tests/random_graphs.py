@@ -1,4 +1,4 @@
-"""Random models over all ops and transforms. `python -m tests.random_graphs 20000` checks that many."""
+"""Random models over all ops and transforms. `python -m tests.random_graphs N` checks N of them."""
 
 import sys
 from types import SimpleNamespace
@@ -17,6 +17,7 @@ PLAIN_PYTHON = SimpleNamespace(
     checkpoint=lambda f: f,
     vmap=lambda f: lambda xs: al.stack([f(x) for x in xs]),
 )
+EXPORTABLE = SimpleNamespace(scan=python_scan, checkpoint=al.checkpoint, vmap=al.vmap)
 
 
 class Weights(nn.Module):

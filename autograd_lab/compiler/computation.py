@@ -33,6 +33,10 @@ class Stored(Placeholder):
         return np.concatenate(arrays, None) if arrays[1:] else arrays[0]
 
 
+def stored_arrays(block: Block) -> dict[Tensor, Array]:
+    return {x: x.read() for x in block.sources if isinstance(x, Stored)}
+
+
 class Pack(Op, built_in=True, listed=False):
     """The gradients of some weights, end to end."""
 

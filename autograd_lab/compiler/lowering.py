@@ -63,6 +63,7 @@ def require_complete(graph: Graph, nodes: list[Node]) -> None:
 
 
 @Setting(lazy=True, recording=True, branches=(), site=Site(), tracer=None, owner=None, effects=None)
+@Setting(in_rule=True)
 def lower(
     graph: Graph,
     kind: str,

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from autograd_lab.compiler.computation import Coefficients, Computation, Pack, Stored
+from autograd_lab.compiler.computation import Coefficients, Computation, Pack, Provenance, Stored
 from autograd_lab.compiler.pipeline import PassRecord
 from autograd_lab.core.backprop import Term
 from autograd_lab.core.chain_rule import on_behalf_of
@@ -16,6 +16,7 @@ from autograd_lab.core.differentiate import nothing_to_differentiate, passes_gra
 from autograd_lab.core.leaves import Literal, Placeholder, Variable
 from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.primitives import ZerosLike
+from autograd_lab.core.several import MultiOp
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ir.building import Builder, linked
 from autograd_lab.optim import Optimizer
@@ -71,57 +72,60 @@ def differentiated(
     sources = Sources({x.variables[0] if isinstance(x, Stored) else x: x for x in block.inputs})
     tensors, builder = linked(block), Builder(source=sources.__getitem__)
     builder.values = {tensor: value for value, tensor in tensors.items()}
-    builder.values |= {
-        x.inputs[0]: builder.values[x]
-        for x in reversed(tensors.values())
-        if x.inputs and x.inputs[0].picked
-    }
-    loss = tensors.get(block.outputs[0], block.outputs[0])
+    for step in block.steps if block.has(MultiOp) else ():
+        if isinstance(step.op, MultiOp):  # its backward steps name the bundle as their origin
+            builder.values[tensors[step.output].inputs[0]] = step.output
+
     chosen = sources if optimizer is None else set(optimizer.parameters)
-    trained = {v: x for v, x in sources.items() if v.requires_grad and v in chosen}
-    wanted = (
-        [x for x in block.inputs if x.dtype.kind == "f"] if kind == "trace" else trained.values()
-    )
-    found = sweep(loss, list(wanted), log=log)
-    if unreached := [x for x in trained.values() if x not in found]:
-        # As in eager code, a weight that the loss leads back to has a gradient, if only of zeros.
-        on_path = set(topological_order([loss], lambda x: x.op is None or passes_gradient(x)))
-        for source in filter(on_path.__contains__, unreached):
-            with on_behalf_of(source):
-                found[source] = ZerosLike()(source)
-    gradients: dict[Any, Tensor] = {v: found[x] for v, x in trained.items() if x in found}
-    if not gradients and kind != "trace":
-        raise nothing_to_differentiate(loss, list(trained.values()))
+    trained: dict[Any, Tensor] = {
+        v: x for v, x in sources.items() if v.requires_grad and v in chosen
+    }
+    wanted = [x for x in block.inputs if x.dtype.kind == "f"] if kind == "trace" else None
+    loss = tensors.get(block.outputs[0], block.outputs[0])
+    found = _gradients(loss, list(trained.values()), wanted, log)
+    gradients = {v: found[x] for v, x in trained.items() if x in found}
 
     # The updates of running statistics wait until the end, with that of the weights.
     last = [step for step in block.steps if step.site.phase == "update"]
     builder.steps = list(block.steps[: len(block.steps) - len(last)])
-    if kind == "trace":
-        every = builder.add(g for x, g in found.items() if not x.picked)
-        computation = replace(computation, block=replace(block, effects=(*block.effects, *every)))
-    values = dict(zip(gradients, builder.add(gradients.values())))
+    shown = builder.add(g for x, g in found.items() if not x.picked) if kind == "trace" else ()
+    values = builder.add(gradients.values())
     builder.steps += last
     reason = "Each forward step's gradient rule adds steps, from the loss back to the weights."
     record = PassRecord("add the backward pass", reason, len(block.steps), len(builder.steps), 1)
     now = {id: block.current(x) for id, x in computation.provenance.tensors.items()}
     computation = replace(
         computation,
-        provenance=computation.provenance._replace(tensors=now).with_sweep(
-            found, log, builder.values
-        ),
+        block=(block := replace(block, effects=(*block.effects, *shown))),
+        provenance=Provenance(now).with_sweep(found, log, builder.values),
         passes=(*computation.passes, record),
     )
-    block = computation.block
-    if optimizer is not None and gradients and kind != "trace" and can_be_compiled(optimizer):
-        computation = _updated(
-            computation, CompiledUpdate(optimizer, gradients, flat), builder, sources
-        )
-        block = computation.block
+    if kind != "trace" and optimizer is not None and can_be_compiled(optimizer):
+        update = CompiledUpdate(optimizer, gradients, flat)
+        computation = _updated(computation, update, builder, sources)
     elif kind != "trace":  # whoever asked gets the gradients, by their variables
-        computation = replace(computation, keys=(*computation.keys, *values))
-        block = replace(block, outputs=(*block.outputs, *values.values()))
+        block = replace(block, outputs=(*block.outputs, *values))
+        computation = replace(computation, block=block, keys=(*computation.keys, *gradients))
     inputs = tuple(dict.fromkeys(sources.values()))
-    return replace(computation, block=replace(block, inputs=inputs, steps=builder.steps))
+    return replace(
+        computation, block=replace(computation.block, inputs=inputs, steps=builder.steps)
+    )
+
+
+def _gradients(
+    loss: Tensor, trained: list[Tensor], wanted: list[Tensor] | None, log: list[Term]
+) -> dict[Tensor, Tensor]:
+    """Those of the `trained` weights, or of other `wanted` inputs, and of all on the way."""
+    found = sweep(loss, trained if wanted is None else wanted, log=log)
+    if unreached := [x for x in trained if x not in found]:
+        # As in eager code, a weight that the loss leads back to has a gradient, if only of zeros.
+        on_path = set(topological_order([loss], lambda x: x.op is None or passes_gradient(x)))
+        for source in filter(on_path.__contains__, unreached):
+            with on_behalf_of(source):
+                found[source] = ZerosLike()(source)
+    if wanted is None and not any(x in found for x in trained):
+        raise nothing_to_differentiate(loss, trained)
+    return found
 
 
 @Setting(site=Site(phase="update"))

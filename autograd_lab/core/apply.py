@@ -6,6 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from autograd_lab.core.arrays import FLOAT64
 from autograd_lab.core.context import QUIET, Setting, context, user_site
 from autograd_lab.core.dims import Shape, are_known
 from autograd_lab.core.leaves import Variable
@@ -43,12 +44,8 @@ def make_node(op: Op, inputs: Sequence[Tensor]) -> Tensor:
             return Variable(array.shape, array.dtype, array)
         node = Tensor(array.shape, array.dtype, array)
         node.seen = arrays
-    elif dead or computable:
-        is_safe = op.pure and all(operand.has_shape for operand in inputs)
-        node = Tensor(op.infer_shape(*inputs), op.infer_dtype(*inputs)) if is_safe else LazyShape()
-        node.dtype, node.dead = op.infer_dtype(*inputs), True
     else:
-        node = Tensor(op.infer_shape(*inputs), op.infer_dtype(*inputs))
+        node = _without_value(op, inputs, dead=dead or bool(computable))
 
     node.op, node.inputs, node.site = op, tuple(inputs), context.site or user_site(skip=3)
     if needs_gradient and op.passes_gradient and node.dtype.kind == "f":
@@ -58,15 +55,27 @@ def make_node(op: Op, inputs: Sequence[Tensor]) -> Tensor:
     return node
 
 
-def expand_node(op: Any, inputs: Sequence[Tensor]) -> Tensor:
-    start, outer_site = next(serials), context.site
+def _without_value(op: Op, inputs: Sequence[Tensor], dead: bool) -> Tensor:
+    outer = context.in_rule
     try:
-        context.site = outer_site or user_site()
+        context.in_rule = True
+        is_put_off = dead and not (op.pure and all(operand.has_shape for operand in inputs))
+        node = LazyShape() if is_put_off else Tensor(op.infer_shape(*inputs), FLOAT64)
+        node.dtype, node.dead = op.infer_dtype(*inputs), dead
+        return node
+    finally:
+        context.in_rule = outer
+
+
+def expand_node(op: Any, inputs: Sequence[Tensor]) -> Tensor:
+    start, outer = next(serials), (context.site, context.in_rule)
+    try:
+        context.site, context.in_rule = context.site or user_site(), True
         node = op.expand(*inputs)
         # An input that is handed back must keep its own history.
         return OPS["identity"]()(node) if node.serial < start else node
     finally:
-        context.site = outer_site
+        context.site, context.in_rule = outer
 
 
 def apply(op: Op, *operands: Any) -> Tensor:

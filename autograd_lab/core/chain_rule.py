@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence, Set
 from typing import Any
 
-from autograd_lab.core.context import Site, context
+from autograd_lab.core.context import Setting, Site, context
 from autograd_lab.core.dims import broadcast, same_shape
 from autograd_lab.core.guards import move_to_branch
 from autograd_lab.core.primitives import Identity
@@ -42,8 +42,11 @@ def chain_rule(node: Tensor, grad: Tensor, wanted: Set[Tensor]) -> list[tuple[in
         positions = {i for i, x in enumerate(inputs) if x in wanted and x.dtype.kind == "f"}
         found = op.backward_all(grad.parts, node, inputs_as_seen(node), positions)
         terms = [found.get(position) for position in range(len(inputs))]
-    else:
+    elif op.is_built_in:
         terms = op.backward(grad, node, *inputs_as_seen(node))
+    else:
+        with Setting(in_rule=False):  # a student's rule may not be right for every size
+            terms = op.backward(grad, node, *inputs_as_seen(node))
     if terms is None:
         raise GraphError(
             f"the backward of {op.name} returned None. Is a `return` missing? For a gradient that "

@@ -19,6 +19,7 @@ import numpy as np
 from autograd_lab.errors import GraphError
 
 if TYPE_CHECKING:
+    from autograd_lab.core.dims import Example
     from autograd_lab.core.tensor import Tensor
     from autograd_lab.tracing.tracer import Tracer
 
@@ -91,7 +92,8 @@ class Context(threading.local):
         self.tracer: Tracer | None = None  # set while a model runs on placeholders
         self.effects: list[Tensor] | None = None  # collects the draws and assignments of a trace
         self.branches: tuple[Any, ...] = ()  # the enclosing branches of `cond`, outermost first
-        self.example: Any = None  # a `dims.Example`, while a model is lowered for any length
+        self.in_rule = False  # True in the engine's rules, which run again once sizes are known
+        self.example: Example | None = None  # set while a model is lowered for any length
         self.transform: str | None = None  # "scan" or a relative, while it traces its function
         self.transforming = False  # True inside a function given to `grad` and its relatives
 
@@ -168,8 +170,3 @@ def tracing_error(message: str) -> GraphError:
     if context.tracer:
         context.tracer.error = error
     return error
-
-
-def asked_by_user() -> bool:
-    """Whether the function that asks this was called straight from the user's code."""
-    return not sys._getframe(2).f_code.co_filename.startswith(LIBRARIES)

@@ -13,7 +13,7 @@ import numpy as np
 from autograd_lab.core.backprop import Term, backpropagate
 from autograd_lab.core.chain_rule import on_behalf_of
 from autograd_lab.core.context import Setting, context, quote
-from autograd_lab.core.dims import same_shape
+from autograd_lab.core.dims import is_same_size, same_shape
 from autograd_lab.core.guards import route
 from autograd_lab.core.interrupts import in_full
 from autograd_lab.core.ordering import topological_order
@@ -125,7 +125,7 @@ def sweep_all(
         if node in on_path or (passes_gradient(node) and not on_path.isdisjoint(node.inputs)):
             on_path.add(node)
             order.append(node)
-    with Setting(site=context.site):
+    with Setting(site=context.site, in_rule=True):
         return backpropagate(seeds, order, log)
 
 
@@ -134,7 +134,7 @@ def passes_gradient(node: Tensor) -> bool:
 
 
 def seed_for(output: Tensor, grad: Any) -> Tensor:
-    if grad is None and output.size != 1:
+    if grad is None and not is_same_size(output.size, 1):
         raise ShapeError(
             f"{output.describe()} is not a scalar, so it has no single gradient. Reduce it with "
             ".sum() or .mean(), or pass `grad`, the gradient that arrives at it."

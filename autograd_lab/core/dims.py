@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from autograd_lab.core.context import asked_by_user, context, quote, user_site
+from autograd_lab.core.context import context, quote, user_site
 from autograd_lab.errors import GraphError, ShapeError, UnknownSizeError
 
 Shape = tuple[Any, ...]  # each entry is an int or a Dim
@@ -155,21 +155,13 @@ class Dim:
         if not isinstance(other, (Dim, *NUMBERS)):
             # A placeholder's shape equals the tuple that declared it.
             return (other is None or isinstance(other, str)) and repr(self) == (other or "batch")
-        if isinstance(other, Dim) and vars(self) == vars(other):
+        if is_same_size(self, other):
             return True
         # A shape rule is asked again once data is fed, but the user's `if` is not.
-        return asked_by_user() and _comparison(operator.eq)(self, other)
-
-    def __ne__(self, other: object) -> bool:
-        is_equal = self.__eq__(other)
-        if not is_equal and isinstance(other, (Dim, *NUMBERS)) and asked_by_user():
-            return _comparison(operator.ne)(self, other)
-        return not is_equal
+        return not context.in_rule and _comparison(operator.eq)(self, other)
 
     def __hash__(self) -> int:
-        if (
-            context.example and asked_by_user()
-        ):  # a dict would not find what the number is the key of
+        if context.example and not context.in_rule:  # a dict would miss the number's entry
             self._refuse()
         return hash(repr(self))
 
@@ -232,15 +224,22 @@ def is_formula(size: Any) -> bool:
     return isinstance(size, Dim) and not size.is_product
 
 
+def is_same_size(a: Any, b: Any) -> bool:
+    """Whether two sizes are equal whatever is fed."""
+    if isinstance(a, Dim) or isinstance(b, Dim):
+        return type(a) is type(b) and vars(a) == vars(b)
+    return bool(a == b)
+
+
 def may_equal(a: Any, b: Any) -> bool:
     """Formulas get the benefit of the doubt: shapes are checked again when data is fed."""
-    if a == b or not (is_formula(a) or is_formula(b)):
-        return bool(a == b)
+    if (is_same := is_same_size(a, b)) or not (is_formula(a) or is_formula(b)):
+        return is_same
     return context.example is None or context.example.answer(operator.eq, a, b)
 
 
 def same_shape(a: Shape, b: Shape) -> bool:
-    return a == b or (len(a) == len(b) and all(map(may_equal, a, b)))
+    return len(a) == len(b) and all(map(may_equal, a, b))
 
 
 def size_of(shape: Iterable[Any]) -> Any:
@@ -249,27 +248,18 @@ def size_of(shape: Iterable[Any]) -> Any:
 
 def broadcast(*shapes: Shape) -> Shape:
     """NumPy's broadcasting rule: align at the right, and stretch sizes of 1."""
-    longest = max(shapes, key=len, default=())
-    rank = len(longest)
+    result = list(max(shapes, key=len, default=()))
     for shape in shapes:
-        if shape != longest[rank - len(shape) :]:
-            break
-    else:
-        return longest
-    result: list[Any] = [1] * rank
-    for shape in shapes:
-        for axis, size in enumerate(shape, rank - len(shape)):
-            if size == 1 or size == result[axis]:
+        for axis, size in enumerate(shape, -len(shape)):
+            if size is result[axis] or is_same_size(size, 1):
                 continue
-            if result[axis] == 1 or may_equal(result[axis], size):
-                result[axis] = (
-                    size if result[axis] == 1 or is_formula(result[axis]) else result[axis]
-                )
-            else:
+            if not is_same_size(result[axis], 1) and not may_equal(result[axis], size):
                 raise ShapeError(
-                    f"sizes {result[axis]} and {size} meet on axis {axis - rank}. Broadcasting "
-                    "aligns shapes at the right, and each pair of sizes must be equal or hold a 1."
+                    f"sizes {result[axis]} and {size} meet on axis {axis}. Broadcasting aligns "
+                    "shapes at the right, and each pair of sizes must be equal or hold a 1."
                 )
+            if is_same_size(result[axis], 1) or is_formula(result[axis]):
+                result[axis] = size
     return tuple(result)
 
 

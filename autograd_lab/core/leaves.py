@@ -16,7 +16,7 @@ from autograd_lab.core.arrays import (
     keep_freed_memory,
 )
 from autograd_lab.core.context import context
-from autograd_lab.core.dims import Shape, as_shape
+from autograd_lab.core.dims import Shape, as_shape, same_shape
 from autograd_lab.core.interrupts import in_full
 from autograd_lab.core.registry import FUNCTIONS, registered
 from autograd_lab.core.tensor import Tensor, serials
@@ -114,7 +114,7 @@ class Variable(Tensor):
         return cast_exactly(array, self.dtype, self.describe()).copy()
 
     def check_shape(self, shape: Shape) -> None:
-        if shape != self.shape:
+        if not same_shape(shape, self.shape):
             raise ShapeError(f"cannot set {self.describe()} to an array of shape {shape}")
 
     @property

@@ -83,7 +83,7 @@ class Cotangents(Tensor):
         super().__init__((), FLOAT64)
         self.parts, self.guard = parts, like.guard
 
-    def __add__(self, other: Any) -> Cotangents:  # type: ignore[override]
+    def __add__(self, other: Any) -> Cotangents:
         shared = {i: self.parts[i] + other.parts[i] for i in other.parts if i in self.parts}
         return Cotangents(self.parts | other.parts | shared, self)
 

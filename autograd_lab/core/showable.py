@@ -2,11 +2,14 @@
 
 from typing import Any
 
+from autograd_lab.core.context import Setting
+
 
 def show(thing: object) -> dict[str, Any]:
     from autograd_lab.display import bundle  # loaded late: scripts never pay for drawing
 
-    return bundle(thing)
+    with Setting(in_rule=True):
+        return bundle(thing)
 
 
 def count(n: int, noun: str) -> str:

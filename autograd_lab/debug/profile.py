@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autograd_lab.compiler.computation import Stored
+from autograd_lab.compiler.computation import stored_arrays
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.randomness import rewinding_all
 from autograd_lab.core.several import MultiOp
@@ -72,7 +72,7 @@ def profile(trace: Trace, repeats: int) -> Profile:
         )
         return results
 
-    inputs = {x: x.read() for x in executable.block.sources if isinstance(x, Stored)}
+    inputs = stored_arrays(executable.block)
     inputs |= {x: array for x, array in trace.by_value.items() if array is not None}
     with rewinding_all(), np.errstate(all="ignore"):
         interpret(executable.block, inputs, timed)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autograd_lab import ops
-from autograd_lab.compiler.computation import Computation, Provenance, Stored
+from autograd_lab.compiler.computation import Computation, Provenance, stored_arrays
 from autograd_lab.compiler.lowering import numbered
 from autograd_lab.compiler.memory import check_size, nbytes
 from autograd_lab.compiler.passes.sealing import seal_outside_ops
@@ -106,7 +106,7 @@ class Trace(Drawable):
         step, body = self.schedule.block.steps[number - 1], self.schedule.body(number)
         if body is None or not isinstance(step.op, Saving) or number not in self._saved:
             raise NotInTraceError(f"step {number} has not run a loop or a checkpoint")
-        inputs = [self.by_value[x] for x in step.inputs]
+        inputs: list[Any] = [self.by_value[x] for x in step.inputs]
         return _traced(body, step.op.at(row, inputs, self._saved[number]))
 
     @cached_property
@@ -234,7 +234,7 @@ def trace_schedule(
 ) -> Trace:
     computation, block = schedule.computation, schedule.block
     check_size(sum(nbytes(x) for step in block.steps if not step.op.is_view for x in step.outputs))
-    inputs = {x: x.read() for x in block.sources if isinstance(x, Stored)}
+    inputs = stored_arrays(block)
     inputs |= {x: feeds[str(x.name)].copy() for x in block.sources if x.role in ("input", "target")}
     for counter, coefficients in computation.coefficients:
         assert optimizer is not None

@@ -52,7 +52,10 @@ def to_onnx(graph: Graph | Program, path: FilePath | None = None) -> ModelProto:
             f"to_onnx takes a program or an al.Graph, not {type(graph).__name__}. For a module, "
             'write al.Graph(model(al.input("x", shape))).'
         )
-    with LOCK, Setting(lazy=True, recording=True, training=False, branches=(), site=Site()):
+    with (
+        LOCK,
+        Setting(lazy=True, recording=True, training=False, branches=(), site=Site(), in_rule=True),
+    ):
         model = _model(graph.compile())
     if path is not None:
         write_atomically(path, model.SerializeToString())

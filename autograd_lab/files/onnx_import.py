@@ -48,7 +48,9 @@ def from_onnx(path_or_model: FilePath | onnx.ModelProto) -> Graph:
     model = reader.open_model(path_or_model)
     try:
         importer = Importer(model)
-        with Setting(lazy=True, recording=True, training=None, branches=(), site=Site()):
+        with Setting(
+            lazy=True, recording=True, training=None, branches=(), site=Site(), in_rule=True
+        ):
             outputs = importer.run()
     except (*MISUSE, KeyError, AttributeError) as error:  # no single node can be blamed
         raise GraphError(f"this ONNX model is damaged ({error})") from error

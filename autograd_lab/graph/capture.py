@@ -88,10 +88,10 @@ def capture(tables: Tables, roots: Iterable[Tensor]) -> dict[int, int]:
     # The steps of one call share its site, so that is how a derivative finds the node it is of.
     node_of = {t: tables.tensors[ids[t.serial]].node for t in order if t.op is not None}
     calls = {id(t.site): node for t, node in node_of.items()}
-    for tensor, made in node_of.items():
+    for tensor, derivative in node_of.items():
         origin = tensor.site.origin
         if origin is not None and id(origin.site) in calls:
-            tables.derivatives[calls[id(origin.site)]] = made
+            tables.derivatives[calls[id(origin.site)]] = derivative
     _note_model_calls(tables, node_of, ids)
     return ids
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from autograd_lab.core.context import Line, Setting
+from autograd_lab.core.dims import is_same_size
 from autograd_lab.core.leaves import Literal, Placeholder
 from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.tensor import Tensor
@@ -224,6 +225,7 @@ class Tables:
         for node in self.in_order(reach(ids, self.users)):
             self.infer(node)
 
+    @Setting(in_rule=True)
     def infer(self, node: Node) -> bool:
         """Update the node's output records, and say whether they changed."""
         if node.operation is None:
@@ -254,7 +256,7 @@ class Tables:
     def check_loss(self) -> None:
         if LOSS in self.ends:
             shape = self.tensors[self.ends[LOSS]].shape
-            if shape is not None and any(size != 1 for size in shape):
+            if shape is not None and not all(is_same_size(size, 1) for size in shape):
                 raise ShapeError(f"a loss is a scalar, not of shape {shape}. Take its mean or sum.")
 
 

@@ -112,7 +112,7 @@ class Replay:
 
     def run(self, steps: Iterable[Step]) -> None:
         outer = context.site
-        with Setting(site=outer, effects=None):
+        with Setting(site=outer, effects=None, in_rule=True):
             for step in steps:
                 site = step.site
                 if outer is not None:  # the step keeps its line, and takes on the rest

@@ -10,7 +10,7 @@ from autograd_lab.errors import GraphError
 from autograd_lab.ir.block import Block, BlockOp, Step, Value
 
 
-@Setting(site=Site())
+@Setting(site=Site(), in_rule=True)
 def check(block: Block) -> None:
     """Raise unless each value is assigned once, before it is read, and has the type of its op."""
     assigned = set(block.inputs)

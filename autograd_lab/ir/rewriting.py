@@ -40,7 +40,7 @@ class Rewriter:
         self._more_uses: Counter[Tensor] = Counter()
         self._changes, self._count = list(block.changes), 0
 
-    def made_by(self, x: Tensor, kind: Kinds = Op) -> Any:
+    def made_by(self, x: Tensor, kind: Kinds = Op) -> Step | None:
         """The step that computes x, if its op is of that kind. Otherwise None."""
         step = Step(x.op, x.inputs, (x,), x.site) if x.op else self._definition(x)
         return step if step is not None and isinstance(step.op, kind) else None
@@ -55,7 +55,15 @@ class Rewriter:
 
     def run(self, more_updates: Callable[[], dict[Tensor, Tensor]] = dict) -> Block:
         block, renamed = self.block, self._renamed.keys()
-        with Setting(lazy=True, recording=True, branches=(), tracer=None, effects=None, site=None):
+        with Setting(
+            lazy=True,
+            recording=True,
+            branches=(),
+            tracer=None,
+            effects=None,
+            site=None,
+            in_rule=True,
+        ):
             for step in block.steps:
                 if isinstance(step.op, self.only) or not renamed.isdisjoint(step.inputs):
                     self._visit(step)
@@ -141,7 +149,8 @@ class Rewriter:
                 self._more_uses[new] += self.uses(old)
 
     def _add(self, tensors: Iterable[Tensor], number: int) -> tuple[Tensor, ...]:
-        self._builder.steps = steps = []
+        steps: list[Step] = []
+        self._builder.steps = steps
         values = self._builder.add(tensors)
         self._effects += self._new_effects
         self._new_effects = []

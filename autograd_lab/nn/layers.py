@@ -10,7 +10,7 @@ import numpy as np
 
 from autograd_lab import ops
 from autograd_lab.core import leaves
-from autograd_lab.core.dims import normalize_axis, size_of
+from autograd_lab.core.dims import is_same_size, normalize_axis, size_of
 from autograd_lab.core.leaves import Variable
 from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.randomness import generator
@@ -92,7 +92,7 @@ class Flatten(Module):
         # -1 lets the shape follow when a graph is edited upstream.
         joined = size_of(x.shape[start : end + 1])
         return ops.reshape(
-            x, (*x.shape[:start], -1 if x.size != 0 else joined, *x.shape[end + 1 :])
+            x, (*x.shape[:start], joined if is_same_size(x.size, 0) else -1, *x.shape[end + 1 :])
         )
 
 

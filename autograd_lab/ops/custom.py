@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd_lab.core.apply import apply
 from autograd_lab.core.arrays import Array, DType
 from autograd_lab.core.dims import Dim, Formula, Shape
 from autograd_lab.core.op import Gradients, Op, operand_names
@@ -46,7 +47,7 @@ class CustomOp(Op, built_in=True):
         tensors = [as_tensor(x, dtype if isinstance(x, float) else None) for x in operands]
         use = copy.copy(self)  # what it learns about shapes may hold for these operands only
         use._shapes = dict(self._shapes)
-        return Op.__call__(use, *tensors)
+        return apply(use, *tensors)
 
     def run_forward(self, *arrays: Array) -> Array:
         # The user's code gets copies: it may keep them or write to them.

@@ -10,7 +10,7 @@ import numpy as np
 
 from autograd_lab.core.arrays import INT64, Array, DType
 from autograd_lab.core.context import context
-from autograd_lab.core.dims import Dim, Formula, Shape, broadcast, is_known
+from autograd_lab.core.dims import Dim, Formula, Shape, broadcast, is_known, same_shape
 from autograd_lab.core.leaves import Literal
 from autograd_lab.core.op import Gradients, Op
 from autograd_lab.core.promotion import as_tensor
@@ -204,7 +204,7 @@ def index(x: Any, key: Any) -> Tensor:
             template.append(ARRAY)
             indices.append(part)
         else:
-            if not width or part.shape != x.shape[axis : axis + width]:
+            if not width or not same_shape(part.shape, x.shape[axis : axis + width]):
                 raise OutOfRangeError(f"a mask of shape {part.shape} does not fit {x.describe()}")
             template += [ARRAY] * width
             if isinstance(part, Literal):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from autograd_lab.core.arrays import INT64, DType, as_dtype
-from autograd_lab.core.dims import Dim, as_shape, broadcast
+from autograd_lab.core.dims import Dim, as_shape, broadcast, same_shape
 from autograd_lab.core.op import public
 from autograd_lab.core.promotion import SCALARS, as_tensor, cast
 from autograd_lab.core.tensor import Tensor
@@ -37,9 +37,9 @@ def _spread(size: Any, first: Tensor, *others: Tensor) -> Tensor:
     """`first` in the shape of the draw, which is `size` or else that of the operands together."""
     together = broadcast(first.shape, *(x.shape for x in others))
     shape = together if size is None else as_shape(size)
-    if broadcast(together, shape) != shape:
+    if not same_shape(broadcast(together, shape), shape):
         raise ShapeError(f"parameters of shape {together} do not fit the size {shape}")
-    return first if first.shape == shape else broadcast_to(first, shape)
+    return first if same_shape(first.shape, shape) else broadcast_to(first, shape)
 
 
 def _noise(kind: type[draws.UnitUniform], like: Tensor) -> Tensor:

@@ -49,7 +49,7 @@ def take_step(optimizer: Optimizer) -> None:
     with no_grad():
         update.lr = optimizer.learning_rate(steps)
         for weights, variables, _, new in update.new_values():
-            flat, end = read_only(new.array.ravel()), 0
+            flat, end = read_only(new.value.ravel()), 0
             parts = [flat[end : (end := end + v.array.size)].reshape(v.shape) for v in variables]  # type: ignore[union-attr]
             pending += zip(variables, parts)
             if not QUIET.copy().run(all_finite, flat):
@@ -58,7 +58,7 @@ def take_step(optimizer: Optimizer) -> None:
                 )
             if variables is weights:
                 counters = [update.states[weight]["step"] for weight in weights]
-                pending += zip(counters, [np.array(counters[0].array + 1)] * len(counters))
+                pending += zip(counters, [np.array(counters[0].item() + 1)] * len(counters))
     replace_all(pending)
 
 

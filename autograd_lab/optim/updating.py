@@ -40,7 +40,7 @@ class Update:
         groups: dict[Any, list[Variable]] = defaultdict(list)
         for weight, state in self.states.items():
             is_alone = not self.optimizer.elementwise or weight.size > self.largest_joined
-            groups[int(state["step"].array), weight.dtype, is_alone and id(weight)].append(weight)
+            groups[state["step"].item(), weight.dtype, is_alone and id(weight)].append(weight)
         rules = [self.rule(group[0], key[0]) for key, group in groups.items()]
         gradients = rules[0][0].clipped([self.gradient(group) for group in groups.values()])
         for group, (rule, coefficients), grad in zip(groups.values(), rules, gradients):

@@ -11,6 +11,7 @@ import numpy as np
 
 from autograd_lab.compiler.lowering import ends_of, nodes_of
 from autograd_lab.core.arrays import Array, as_array, cast_exactly
+from autograd_lab.core.context import Setting
 from autograd_lab.core.dims import Dim, is_known
 from autograd_lab.core.leaves import Placeholder
 from autograd_lab.core.tensor import Tensor
@@ -114,6 +115,7 @@ class GraphFeeds(Feeds):
             self._needs[kind] = list(self._placeholders(kind))
         return self._needs[kind]
 
+    @Setting(in_rule=True)
     def fitted(self, name: str, array: Array, fed: Fed) -> Array:
         array = _as_declared(name, self.placeholders[name], array)
         for dim, size in zip(self.placeholders[name].shape, array.shape):

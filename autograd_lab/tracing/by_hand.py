@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from autograd_lab.core.context import Line, Setting, quote
+from autograd_lab.core.dims import same_shape
 from autograd_lab.core.leaves import Variable, replace_all
 from autograd_lab.core.primitives import Identity
 from autograd_lab.core.tensor import Tensor
@@ -178,7 +179,9 @@ def _pairs(write: Write) -> list[tuple[Any, Any]]:
 
 
 def _fits(old: Any, new: Any) -> bool:
-    return old is new or (is_carried(old) and isinstance(new, Tensor) and old.shape == new.shape)
+    return old is new or (
+        is_carried(old) and isinstance(new, Tensor) and same_shape(old.shape, new.shape)
+    )
 
 
 def _is_read(write: Write, tracer: Tracer) -> bool:

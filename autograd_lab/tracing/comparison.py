@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd_lab.core.dims import Dim
+from autograd_lab.core.context import Setting
+from autograd_lab.core.dims import Dim, is_same_size
 from autograd_lab.core.leaves import Placeholder
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.core.trees import leaves
@@ -26,6 +27,7 @@ class Comparison(NamedTuple):
         return self.are_alike and all(same(a, b) for a, b in self.constants.items())
 
 
+@Setting(in_rule=True)
 def compare(first: Any, second: Any, start: int) -> Comparison:
     """Two trees of tensors. Leaves with a serial number past `start` were made by those runs."""
     ours, theirs = list(leaves(first)), list(leaves(second))
@@ -97,5 +99,5 @@ def same(a: Any, b: Any, depth: int = 8) -> bool:
             ours, theirs = a.outline(), b.outline()
             return len(ours) == len(theirs) and all(map(same, ours, theirs))
         case Dim() | type():
-            return bool(a == b)
+            return is_same_size(a, b)
     return alike(vars(a), vars(b)) if hasattr(a, "__dict__") else (a == b) is True

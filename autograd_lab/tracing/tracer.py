@@ -101,7 +101,7 @@ class Tracer:
         self._flags = [attribute(module._flag, "training", "") for module in self.reach.modules]
         self._streams = streams = self.reach.streams()
         tracing = {"lazy": True, "tracer": self, "call": self.owner, "site": None, "owner": None}
-        tracing["effects"] = self.effects
+        tracing |= {"effects": self.effects, "in_rule": False}
         try:
             with Setting(**{**call.surroundings, **tracing, "training": None}):
                 self.result = mapped(self._own, call.function(*call.args, **call.kwargs))

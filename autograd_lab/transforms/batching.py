@@ -23,11 +23,9 @@ from autograd_lab.transforms.checkpoint import Checkpoint
 from autograd_lab.transforms.saving import Saving, zeros
 from autograd_lab.transforms.scan import Scan, loop, scan
 
-__all__ = ["Batch", "moved"]
-
 
 class Batch(Replay):
-    """A value in `batched` has a tensor with one more axis. The others are shared by all samples."""
+    """A value in `batched` has a tensor with one more axis. All samples share the others."""
 
     def __init__(
         self,
@@ -61,6 +59,7 @@ class Batch(Replay):
             return self._through_body(step, op)
         if isinstance(op, Write) and is_routed:
             raise GraphError("under vmap, a branch that differs by sample cannot change any state")
+        result: Tensor | None
         if isinstance(op, Switch):
             result = self._switch(step, op)
         elif isinstance(op, Merge):
@@ -109,7 +108,7 @@ class Batch(Replay):
         return After()(self.whole(result), moved_all)
 
     def _one_by_one(self, step: Step) -> Tensor:
-        """An op with no rule for batches, such as a student's own, runs in a scan over the samples."""
+        """An op with no rule for batches, such as a student's, runs in a scan over the samples."""
         varying = [x for x in step.inputs if x in self.batched]
 
         def sample(_: None, rows: tuple[Tensor, ...]) -> tuple[None, Tensor]:

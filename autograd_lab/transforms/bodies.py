@@ -10,6 +10,7 @@ from autograd_lab.core.context import Setting, context, quote, user_site
 from autograd_lab.core.dims import Shape
 from autograd_lab.core.leaves import Literal, Placeholder
 from autograd_lab.core.promotion import as_tensor
+from autograd_lab.core.several import Pick
 from autograd_lab.core.tensor import Tensor, serials
 from autograd_lab.core.trees import holds_only_numbers, mapped
 from autograd_lab.errors import GraphError
@@ -67,6 +68,7 @@ class Body:
         own, shared = set(self.inputs), dict[Tensor, Tensor]()
 
         def is_inside(x: Tensor) -> bool:
+            x = x.inputs[0] if isinstance(x.op, Pick) else x  # an output goes with its bundle
             return x.op is not None and x.array is None and x.serial > self.start
 
         def source(x: Tensor) -> Tensor:
@@ -85,7 +87,7 @@ class Body:
 
 
 def trace(transform: str, function: Callable[[Body], Any], is_repeated: bool = False) -> Traced:
-    """Run `function`, which takes its inputs from the Body. `is_repeated` if it stands for a loop."""
+    """Run `function`, which takes its inputs from a Body. `is_repeated` if it stands for a loop."""
 
     def once() -> Traced:
         body = Body(transform)
@@ -105,7 +107,7 @@ def trace(transform: str, function: Callable[[Body], Any], is_repeated: bool = F
 
 
 class State:
-    """The running statistics that a body moves. It returns their new values, to be written outside."""
+    """The running statistics that a body moves. It hands out their new values for writing."""
 
     def __init__(self, traced: Traced) -> None:
         self.block = without_writes(traced.block)

@@ -1,4 +1,4 @@
-"""`checkpoint`: trades memory for arithmetic, by computing a function again in the backward pass."""
+"""`checkpoint`: saves memory, by computing a function again in the backward pass."""
 
 from __future__ import annotations
 

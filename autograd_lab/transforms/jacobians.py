@@ -1,4 +1,4 @@
-"""Jacobians and Hessians. A row is a backward pass from a single 1, and `vmap` runs them together."""
+"""Jacobians and Hessians. A row is a backward pass from a single 1, and `vmap` batches them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What `scan` and `checkpoint` share: they save some of the body's values, and compute the rest again.
+"""What `scan` and `checkpoint` share: they save some of a body's values, and recompute the rest.
 
 A saved value is an extra output of the op. The backward pass is a second block that reads those
 outputs, so a derivative of the derivative finds its way back through them.
@@ -64,7 +64,7 @@ class Saving(BlockOp, built_in=True):
         return (self.saving() if context.recording else self)(*inputs)[: self.output_count]
 
     def at(self, row: int, inputs: Sequence[Array], saved: Sequence[Array]) -> dict[Tensor, Array]:
-        """The arrays in the body that are known without running it, from the outputs of `saving`."""
+        """The body's arrays that are known without running it, from the outputs of `saving`."""
         known = {x: saved[position] for x, position in self.saving().saved.items()}
         return known | dict(zip(self.body.inputs, inputs))
 
@@ -82,9 +82,9 @@ class Saving(BlockOp, built_in=True):
         wanted: Sequence[int],
         results: Callable[[Body, list[Tensor | None]], Any],
     ) -> Traced:
-        """The body's backward pass, from the gradients of the `seeded` outputs to the `wanted` inputs.
+        """The body's backward pass, from the `seeded` outputs to the `wanted` inputs.
 
-        Its inputs are those gradients, then the body's inputs, then the saved values, and then any
+        Its inputs are the outputs' gradients, the body's inputs, the saved values, and then any
         that `results` adds.
         """
         body, block = Body(self.name), self.body

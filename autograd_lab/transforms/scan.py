@@ -69,7 +69,7 @@ class Scan(Saving, built_in=True, listed=False):
             final[...] = carry
 
     def values_to_save(self) -> Iterable[Tensor]:
-        """All that changes between iterations, apart from views, which cost nothing to make again."""
+        """All that changes between iterations, apart from views, which are free to make again."""
         carries, rows, _ = self.split(self.body.inputs)
         varying, wanted = {*carries, *rows}, list(carries)
         for step in self.body.steps:
@@ -240,13 +240,12 @@ def _scanned(
 ) -> list[Tensor]:
     """The running statistics that the function moves are carried from row to row too."""
     state, count, own = State(traced), len(carries), iter(traced.block.inputs)
-    carried, rows, shared = (list(zip(xs, own)) for xs in (carries, sequences, traced.shared))
-    carried = [*carried, *zip(state.variables, state.updates)]
-    shared = [(x, inner) for x, inner in shared if inner not in state.updates]
+    carried, rows = ([(next(own), x) for x in xs] for xs in (carries, sequences))
+    carried += zip(state.updates, state.variables)
+    shared = [pair for pair in zip(own, traced.shared) if pair[0] not in state.updates]
     outputs = state.block.outputs
     if not (outputs := (*outputs[:count], *state.updates.values(), *outputs[count:])):
         raise GraphError("scan's function returns no tensor, in its carry or in y")
-    pairs = ([(inner, x) for x, inner in group] for group in (carried, rows, shared))
-    results = loop(replace(state.block, outputs=outputs), *pairs, length, reverse)
+    results = loop(replace(state.block, outputs=outputs), carried, rows, shared, length, reverse)
     visible = [*results[:count], *results[len(carried) :]]
     return state.write(visible, results[count : len(carried)])

@@ -13,7 +13,8 @@ from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.core.trees import rebuilt
 from autograd_lab.errors import GraphError, ShapeError
-from autograd_lab.transforms.batching import Batch, moved
+from autograd_lab.transforms.batching import Batch
+from autograd_lab.transforms.batching_rules import moved
 from autograd_lab.transforms.bodies import Body, each_array, trace
 
 

@@ -39,7 +39,7 @@ def test_random_models_come_back_equal_or_are_refused():
     equal = 0
     for seed in range(40):
         X, y = random_graphs.data(seed, 3, np.float32)
-        model = random_graphs.RandomModel(seed).astype(np.float32)
+        model = random_graphs.RandomModel(seed, np.float32, random_graphs.EXPORTABLE)
         graph = al.Graph(model(al.input("x", (None, 4)), al.target("y", (None,), int))[0])
         try:
             program = al.from_onnx(al.to_onnx(graph)).compile()

@@ -7,6 +7,7 @@ import pytest
 
 import autograd_lab as al
 from autograd_lab import nn
+from autograd_lab.ir.block import ops_within
 from autograd_lab.ops.draws import Draw
 from tests import random_graphs
 from tests.ops.test_every_op import batched
@@ -205,13 +206,16 @@ def test_dropout_pinned_to_training_stays_random_and_its_gradient_shares_the_mas
 @pytest.mark.parametrize("seed", range(300))
 def test_random_models(seed):
     dtype, tolerance = (np.float32, 2e-3) if seed % 3 == 0 else (np.float64, 1e-5)
-    model = random_graphs.RandomModel(seed).astype(dtype)
+    model = random_graphs.RandomModel(seed, dtype, random_graphs.EXPORTABLE)
     output, loss = model(al.input("x", (None, 4), dtype), al.target("y", (None,), int))
     results = {"output": output, "loss": loss}
     if seed % 3 == 1:
         results["slope"] = al.gradients(loss, [model.scalar])[0]
-    if any(node.op == random_graphs.CUSTOM.name for node in al.Graph(results).nodes.values()):
-        with pytest.raises(al.GraphError, match="custom op"):
+    ops = {
+        op.name for node in al.Graph(results).nodes.values() for op in ops_within(node.operation)
+    }
+    if ops & {random_graphs.CUSTOM.name, "scan"}:  # vmap scans an op that it has no rule for
+        with pytest.raises(al.GraphError, match=r"custom op|al\.scan"):
             al.to_onnx(al.Graph(results))
         return
     feeds = [dict(zip("xy", random_graphs.data(seed, n, dtype))) for n in (1, 3, 4, 5)]

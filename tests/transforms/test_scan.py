@@ -196,7 +196,7 @@ def test_a_trace_holds_every_iteration():
 
 
 def test_graphs_and_tensors_with_a_scan_can_be_copied():
-    _, loss, graph = recurrent()
+    graph = recurrent()[2]
     for twin in (pickle.loads(pickle.dumps(graph)), copy.deepcopy(graph)):
         close(twin.compile().backward(XS), graph.compile().loss(XS))
     w = al.parameter(W)

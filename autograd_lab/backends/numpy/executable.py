@@ -1,4 +1,4 @@
-"""A block as NumPy runs it: rewritten by this back end's passes, planned in memory, and written out."""
+"""A block as NumPy runs it: rewritten by this back end, planned in memory, and written out."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from autograd_lab.ir.interpreter import interpret
 Function = Callable[..., Any]
 
 # Planning and writing the source of a schedule takes as long as interpreting it about ten times.
-# For a very long one that wait is put off, since it may not be run that often. The numbers are equal.
+# For a very long one that wait is put off until it has run that often. Both give the same numbers.
 LONG, INTERPRETED_RUNS = 50_000, 10
 
 PASSES = [
@@ -74,7 +74,8 @@ class Executable:
     @cached_property
     def names(self) -> dict[Tensor, str]:
         known, flipped = self._schedule_names(), layouts.Transposed
-        labels = {x: f"{known[x.weight]}_T" for x in self.block.inputs if isinstance(x, flipped)}
+        weights = (x for x in self.block.inputs if isinstance(x, flipped))
+        labels: dict[Tensor, str] = {x: f"{known[x.weight]}_T" for x in weights}
         return name_values(self.block, labels, {}, known)
 
     @cached_property

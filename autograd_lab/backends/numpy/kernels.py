@@ -1,4 +1,4 @@
-"""Ops that only this back end's passes make. The backward pass exists by then, so they need no gradient rules.
+"""Ops that only this back end's passes make, too late to need gradient rules.
 
 Each is made for one shape and dtype, and keeps the constants and scratch that its kernel needs.
 """

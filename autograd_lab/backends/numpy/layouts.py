@@ -42,7 +42,7 @@ class Transposed(Stored):
 
 @block_pass(
     "store transposed",
-    "BLAS is faster when the right factor lies row by row, so a first layer's weight is kept as Wᵀ.",
+    "BLAS is faster when the right factor lies row by row, so a first layer's W is kept as Wᵀ.",
     only=Pack,
 )
 def store_transposed(block: Block) -> Block:
@@ -168,7 +168,7 @@ def make_copies_explicit(block: Block) -> Block:
 def repacked_weights(block: Block) -> dict[Tensor, Variable]:
     """Repacked copies of sparse weights that the block does not change, each with its positions."""
     changing = {v for x in block.updates if isinstance(x, Stored) for v in x.variables}
-    repacked, roots = {}, set(block.roots)
+    repacked, roots = dict[Tensor, Variable](), set(block.roots)
     for step in block.steps if block.has((Densify, ColumnOrder)) else ():
         if (
             isinstance(step.op, (Densify, ColumnOrder))

@@ -13,6 +13,8 @@ from autograd_lab.compiler.pipeline import Pass, required, tidying
 # Here `lowering` adds the backward pass and the update. What comes before helps the gradient too.
 DIFFERENTIATE = Pass("add the backward pass", "", lambda block: block)
 
+__all__ = ["DIFFERENTIATE", "PASSES", "fuse_softmax_and_cross_entropy", "gather_scatters"]
+
 PASSES = [
     required(seal_outside_ops),
     required(fold_mode),

@@ -101,7 +101,7 @@ def _arithmetic(step: Step, before: Rewriter) -> Tensor | None:
             inner = before.made_by(a, Multiply)
             if inner and (first := number(inner.inputs[1])) is not None and before.uses(a) <= 1:
                 if np.finfo(dtype).tiny < abs(first * right) < float(np.finfo(dtype).max):
-                    return inner.inputs[0] * (first * right)  # type: ignore[no-any-return]
+                    return inner.inputs[0] * (first * right)
         case Add() | Subtract() if negative := before.made_by(b, Negative):
             return a - negative.inputs[0] if isinstance(step.op, Add) else a + negative.inputs[0]
         case Add() if negative := before.made_by(a, Negative):
@@ -125,5 +125,5 @@ def simplify(step: Step, before: Rewriter) -> Tensor | None:
     if isinstance(op, (Identity, Copy, BroadcastTo, Sum, Reshape, Transpose)):
         return _views(step, before)
     if isinstance(op, Negative) and (inner := before.made_by(step.inputs[0], Negative)):
-        return inner.inputs[0]  # type: ignore[no-any-return]
+        return inner.inputs[0]
     return None

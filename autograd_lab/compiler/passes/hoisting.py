@@ -24,67 +24,68 @@ from autograd_lab.transforms.scan import Scan, loop
 def hoist(step: Step, before: Rewriter) -> Sequence[Tensor] | None:
     op = step.op
     assert isinstance(op, Scan)
-    body, (carries, rows, shared) = op.body, op.split(op.body.inputs)
-    totals = _totals(op)
-    summing = {x for _, parts in totals.values() for x in parts}
+    body, totals = op.body, _totals(op)
+    carries, rows, _ = op.split(body.inputs)
     carried = [i for i in range(op.carries) if i not in totals]
-    weight_shapes = {x.shape for x in shared if x.ndim > 1}
-
-    # The steps fall into three groups: those before the loop, those in it, and those after it.
-    early, others, waiting = [], [], set(carries)
-    for each in (s for s in body.steps if s.output not in summing):
-        # A weight's gradient would take too much memory if there were one for every row.
-        is_large = each.site.phase == "backward" and each.output.shape in weight_shapes
-        if _can_move(each) and not is_large and waiting.isdisjoint(each.inputs):
-            early.append(each)
-        else:
-            others.append((each, is_large))
-            waiting.update(each.outputs)
-    inside, late, needed = [], [], {*(body.outputs[i] for i in carried), *body.effects}
-    for each, is_large in reversed(others):
-        if _can_move(each) and not is_large and needed.isdisjoint(each.outputs):
-            late.insert(0, each)
-        else:
-            inside.insert(0, each)
-            needed.update(each.inputs)
+    early, inside, late = _groups(op, carried, {x for _, parts in totals.values() for x in parts})
     if op.length < 2 or not (early or late or totals):
         return None
 
     batch = Batch(op.length, body.inputs[op.carries :], step.inputs[op.carries :], rows)
     batch.run(early)
+
+    # The loop now reads what is known before it, and stacks what the steps after it read.
     terms = [term for found, _ in totals.values() for term in found]
     read_later = [x for s in (*late, *terms) for x in s.inputs] + [*body.outputs[op.carries :]]
     made_inside = {*carries, *(x for s in inside for x in s.outputs)}
     stacked = [x for x in dict.fromkeys(read_later) if x in made_inside]
-    outputs = (*(body.outputs[i] for i in carried), *stacked)
-    finals = {}
-    if outputs or body.effects:
-        known = [*batch.tensors]
-        inputs = (*(carries[i] for i in carried), *known)
-        core = copied(Block(inputs, inside, outputs or body.effects[:1], effects=body.effects))
-        pairs = list(
-            zip(core.inputs, [*(step.inputs[i] for i in carried), *map(batch.__getitem__, known)])
-        )
-        outside = list(zip(known, pairs[len(carried) :]))
-        sequences = [pair for x, pair in outside if x in batch.batched]
-        constant = [pair for x, pair in outside if x not in batch.batched]
-        results = loop(
-            core, pairs[: len(carried)], sequences, constant, op.length, op.reverse, False
-        )
-        before.keep_alive(results[:1] if body.effects else ())
-        finals = dict(zip(carried, results))
-        batch.tensors.update(zip(stacked, results[len(carried) :]))
-        batch.batched.update(stacked)
+    outputs = (*(body.outputs[i] for i in carried), *stacked) or body.effects[:1]
+    inputs = (*(carries[i] for i in carried), *batch.tensors)
+    core = copied(Block(inputs, inside, outputs, effects=body.effects))
+    own = dict(zip(inputs, core.inputs))
+    state = [(own[carries[i]], step.inputs[i]) for i in carried]
+    sequences = [(own[x], tensor) for x, tensor in batch.tensors.items() if x in batch.batched]
+    shared = [(own[x], tensor) for x, tensor in batch.tensors.items() if x not in batch.batched]
+    results = loop(core, state, sequences, shared, op.length, op.reverse, saves=False)
+    before.keep_alive(results[:1] if body.effects else ())
+    batch.tensors.update(zip(stacked, results[len(carried) :]))
+    batch.batched.update(stacked)
+
     batch.run(late)
+    finals = dict(zip(carried, results))
     for i, (found, _) in totals.items():
         finals[i] = sum((_summed(term, batch) for term in found), step.inputs[i])
     return [*(finals[i] for i in range(op.carries)), *map(batch.whole, body.outputs[op.carries :])]
 
 
-def _can_move(step: Step) -> bool:
-    op = step.op
-    is_plain = op.pure and op.is_built_in and not op.routes and not isinstance(op, Scan)
-    return is_plain and not step.guard
+def _groups(op: Scan, carried: list[int], summing: set[Tensor]) -> tuple[list[Step], ...]:
+    """The steps that can run before the loop, those that must run in it, and those after it."""
+    body, (carries, _, shared) = op.body, op.split(op.body.inputs)
+    weight_shapes = {x.shape for x in shared if x.ndim > 1}
+
+    def can_move(step: Step) -> bool:
+        op = step.op
+        # A weight's gradient would take too much memory if there were one for every row.
+        if step.guard or (step.site.phase == "backward" and step.output.shape in weight_shapes):
+            return False
+        return op.pure and op.is_built_in and not op.routes and not isinstance(op, Scan)
+
+    early, others, inside, late = (list[Step]() for _ in range(4))
+    waiting = set(carries)
+    for step in (step for step in body.steps if step.output not in summing):
+        if can_move(step) and waiting.isdisjoint(step.inputs):
+            early.append(step)
+        else:
+            others.append(step)
+            waiting.update(step.outputs)
+    needed = {*(body.outputs[i] for i in carried), *body.effects}
+    for step in reversed(others):
+        if can_move(step) and needed.isdisjoint(step.outputs):
+            late.append(step)
+        else:
+            inside.append(step)
+            needed.update(step.inputs)
+    return early, inside[::-1], late[::-1]
 
 
 def _totals(op: Scan) -> dict[int, tuple[list[Step], list[Tensor]]]:

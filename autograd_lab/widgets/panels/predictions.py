@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.colors import to_rgb
 
 from autograd_lab.core.arrays import Array
+from autograd_lab.core.dims import is_known
 from autograd_lab.display import markup
 from autograd_lab.display.markup import Html
 from autograd_lab.training import Loop
@@ -72,7 +73,7 @@ class Predictions:
         }
         if len(free) == 1:
             ((name, x),) = free.items()
-            if x.dtype.kind == "f" and x.shape[1:] in ((), (1,), (2,)):
+            if x.dtype.kind == "f" and is_known(x.shape[1:]) and x.shape[1:] in ((), (1,), (2,)):
                 return name, math.prod(self.shown[name].shape[1:])
         return "", 0
 
