@@ -40,11 +40,10 @@ class Canvas:
             **attributes,
         )
 
-    def write(self, words: str, left: float, y: float, width: float) -> None:
+    def write(self, words: str, left: float, y: float, width: float, id: str = "") -> None:
         """Text made by `dot.text`, starting at `left`."""
-        cell = f'<td align="left" width="{width:.0f}">{words}</td>'
-        table = f'<<table border="0" cellspacing="0" cellpadding="0"><tr>{cell}</tr></table>>'
-        self.node(Place(f"text{len(self.figure.body)}", left, y, width, 12), table, shape="none")
+        place = Place(id or f"text{len(self.figure.body)}", left, y, width, 12)
+        self.node(place, dot.left_label([words], width), shape="none")
 
     def shade(self, left: float, top: float, width: float, height: float) -> None:
         place = Place(f"band{len(self.figure.body)}", left, top + height / 2, width, height)
@@ -65,6 +64,15 @@ class Canvas:
         start, end = tail.y + shift, head.y - shift
         curve = [(x, start), (out, start), (out, end), (x + way * ARROW, end)]
         self._edge(tail, head, curve, (x, end), style)
+
+    def feed_back(self, tail: Place, head: Place, color: str) -> None:
+        """Against the flow of a column, along its right side."""
+        x, out, bend = tail.right, tail.right + 20, 10 if head.y > tail.y else -10
+        start, end = (out, tail.y), (out, head.y)
+        curve = [(x, tail.y), start, start, (out, tail.y + bend)]
+        curve += [(out, tail.y + bend), (out, head.y - bend), (out, head.y - bend)]
+        curve += [end, end, (x + ARROW + 3, head.y)]
+        self._edge(tail, head, curve, (x, head.y), {"color": color, "penwidth": "2.2"})
 
     def across(self, tail: Place, head: Place, **style: str) -> None:
         """To another column."""

@@ -12,6 +12,7 @@ from autograd_lab.core.tensor import Tensor
 from autograd_lab.debug.records import ChainTerm, NamedValue, NumberedStep
 from autograd_lab.debug.trace import Trace
 from autograd_lab.display import latex, markup
+from autograd_lab.display.bodies import Ends, results_of
 from autograd_lab.display.latex import Formula, adjoint
 
 MOST_NUMBERS = 4  # in an array that is put into a formula
@@ -50,12 +51,19 @@ def numbers(trace: Trace, value: NamedValue) -> Formula | None:
 
 
 def step_formula(
-    trace: Trace, step: NumberedStep, with_numbers: bool = False, term: ChainTerm | None = None
+    trace: Trace,
+    step: NumberedStep,
+    with_numbers: bool = False,
+    term: ChainTerm | None = None,
+    ends: Ends = None,
 ) -> str:
     """The step as an equation, which goes on to its numbers if they are wanted and few."""
     operands = [symbol(trace, value, term) for value in step.inputs]
-    sides = [latex.equation(symbol(trace, step.output).latex, latex.call(step.operation, operands))]
-    if with_numbers and (result := numbers(trace, step.output)):
+    results = [trace.schedule.values[x] for x in results_of(trace.schedule, step.number, ends)]
+    names = [symbol(trace, value).latex for value in results[: latex.MOST_OPERANDS]]
+    left = ", ".join(names + [r"\ldots"] * (len(names) < len(results)))
+    sides = [latex.equation(left, latex.call(step.operation, operands))]
+    if with_numbers and len(results) == 1 and (result := numbers(trace, results[0])):
         given = [numbers(trace, value) for value in step.inputs]
         if all(given) and len(filled := latex.call(step.operation, given).latex) < LONGEST:
             is_comparison = latex.precedence(step.operation) == latex.COMPARISON

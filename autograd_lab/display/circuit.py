@@ -13,7 +13,9 @@ from autograd_lab.core.leaves import Literal
 from autograd_lab.debug.records import NamedValue
 from autograd_lab.debug.trace import Trace
 from autograd_lab.display import dot, markup
+from autograd_lab.display.bodies import results_of
 from autograd_lab.display.dot import FADED, QUIET, SMALL, label, text
+from autograd_lab.display.graph_figure import used_outputs
 from autograd_lab.graph.graph import Graph
 
 MOST_GATES = 60
@@ -52,23 +54,30 @@ def wire_id(value: NamedValue) -> str:
 
 
 def gates_of_trace(trace: Trace) -> list[Gate]:
-    steps = {step.output: step for step in trace.schedule if step.phase == "forward"}
+    schedule = trace.schedule
     # Tensors that an earlier `al.gradients` made are ordinary gates here.
-    steps |= {step.output: step for step in trace.schedule if trace.gradient(step.output)}
-    shown = {*steps, *(value for step in steps.values() for value in step.inputs)}
+    steps = [s for s in schedule if s.phase == "forward" or any(map(trace.gradient, s.outputs))]
+    made = {value: step for step in steps for value in step.outputs}
+    shown = {schedule.values[x] for step in steps for x in results_of(schedule, step.number)}
+    shown |= {value for step in steps for value in step.inputs}
     shown |= {value for value in trace.forward.values() if value.tensor.op is None}
+
+    def wire(value: NamedValue) -> Wire:
+        name = trace.name_of(value) if value in made else ""
+        return _wire(trace, wire_id(value), name, value, trace.gradient(value))
+
     gates = []
-    for value in (value for value in trace.arrays if value in shown):
-        name, step = trace.name_of(value), steps.get(value)
-        wire = _wire(trace, wire_id(value), name if step else "", value, trace.gradient(value))
-        if step is None:
+    for value in trace.arrays:
+        step = made.get(value)
+        if step is None and value in shown:
             role = "literal" if isinstance(value.tensor, Literal) else value.role or "constant"
-            gates.append(Gate(gate_id(value), role, name, (), (wire,)))
-        else:
+            gates.append(Gate(gate_id(value), role, trace.name_of(value), (), (wire(value),)))
+        elif step and value is step.output:
             side = getattr(step.operation, "side", None)
             title = step.op if side is None else f"if {str(side).lower()}"
             inputs = tuple(map(wire_id, step.inputs))
-            gates.append(Gate(gate_id(value), "op", title, inputs, (wire,), step.number))
+            wires = tuple(wire(output) for output in step.outputs if output in shown)
+            gates.append(Gate(gate_id(value), "op", title, inputs, wires, step.number))
     return gates
 
 
@@ -76,7 +85,8 @@ def gates_of_graph(graph: Graph, trace: Trace) -> list[Gate]:
     gates = []
     for node in graph.tables.in_order(graph.nodes):
         wires = []
-        for side, id in zip(("false", "true"), node.outputs):
+        for id in used_outputs(graph, node):
+            side = "true" if graph.tensors[id].position else "false"
             name = graph.tensors[id].name or (f"if_{side}" if node.op == "switch" else "")
             value, gradient = trace.schedule.find(id)
             wires.append(_wire(trace, f"w{id}", name if node.operation else "", value, gradient))

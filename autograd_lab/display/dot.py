@@ -71,6 +71,19 @@ def label(*lines: str) -> str:
     return f'<<table border="0" cellspacing="0" cellpadding="1">{rows}</table>>'
 
 
+def left_label(lines: Sequence[str], width: float = 0) -> str:
+    """The same, flush left in a cell that is at least `width` wide."""
+    rows = "".join(f'<tr><td align="left" width="{width:.0f}">{line}</td></tr>' for line in lines)
+    return f'<<table border="0" cellspacing="0" cellpadding="0">{rows}</table>>'
+
+
+def panel(lines: Sequence[str]) -> str:
+    """Pieces made by `text`, flush left on white, as one line of a `label`."""
+    rows = "".join(f'<tr><td align="left">{line}</td></tr>' for line in lines)
+    look = f'border="1" color="{FADED}" bgcolor="{PAPER}" cellborder="0" cellspacing="0"'
+    return f'<table {look} cellpadding="2">{rows}</table>' if lines else ""
+
+
 def text_width(words: str, size: float = FONT_SIZE) -> float:
     """About how wide Helvetica sets this."""
 

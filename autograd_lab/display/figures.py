@@ -9,6 +9,7 @@ from typing import Any
 from autograd_lab.debug.schedule import Schedule
 from autograd_lab.debug.trace import Trace
 from autograd_lab.display import circuit, markup
+from autograd_lab.display.bodies import has_bodies, is_body
 from autograd_lab.display.drawing import Drawing
 from autograd_lab.display.graph_figure import graph_dot
 from autograd_lab.display.schedule_figure import ScheduleFigure
@@ -16,6 +17,7 @@ from autograd_lab.errors import GraphError, ShapeError
 from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.tables import LOSS
 from autograd_lab.graph.view import View
+from autograd_lab.ir.block import BlockOp
 from autograd_lab.runtime.program import Program
 
 
@@ -51,9 +53,9 @@ def drawing_of(thing: Any, fold: bool | None = None, values: bool | None = None)
 
 
 def suits_circuit(trace: Trace) -> bool:
-    """Whether the trace is small, with numbers that fit on a wire."""
+    """Whether the trace is small, with numbers that fit on a wire. A gate cannot show a body."""
     schedule = trace.schedule
-    if schedule.optimized or schedule.block.updates:
+    if schedule.optimized or schedule.block.updates or has_bodies(schedule) or is_body(schedule):
         return False
     if len(schedule) > 10 * circuit.MOST_GATES or len(trace.forward) > circuit.MOST_GATES:
         return False
@@ -77,6 +79,8 @@ def circuit_drawing(gates: Sequence[circuit.Gate]) -> Drawing:
 
 def _is_small(graph: Graph) -> bool:
     if not 0 < len(graph.nodes) <= circuit.MOST_GATES:
+        return False
+    if any(isinstance(node.operation, BlockOp) for node in graph.nodes.values()):
         return False
     shapes = [record.shape for record in graph.tensors.values()]
     return all(shape is not None and math.prod(shape) <= circuit.MOST_NUMBERS for shape in shapes)

@@ -8,11 +8,14 @@ from collections.abc import Sequence
 import graphviz
 
 from autograd_lab.display import dot, markup
+from autograd_lab.display.bodies import caption, listed
+from autograd_lab.display.body_listing import contents, listing
 from autograd_lab.display.dot import QUIET, SMALL, label, shape_text, text
 from autograd_lab.display.folding import fold_by_module, module_title, summary
 from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.records import Node
 from autograd_lab.graph.view import View
+from autograd_lab.ir.block import BlockOp
 
 MOST_NODES = 60  # drawn one by one
 MOST_GROUPS = 24
@@ -65,8 +68,22 @@ def _folded(nodes: Sequence[Node]) -> list[tuple[str, list[Node]]]:
     return [("", [feed]) for feed in feeds] + groups + unused
 
 
+def used_outputs(graph: Graph, node: Node) -> list[int]:
+    """A node's outputs, without those that a loop or a checkpoint only saves for its gradient."""
+    if not isinstance(node.operation, BlockOp):
+        return list(node.outputs)
+    used = {id for other in graph.nodes.values() for id in other.inputs}
+    used.update(graph.tables.ends.values())
+    return [id for id in node.outputs if id in used] or [node.outputs[0]]
+
+
+def _shapes(graph: Graph, node: Node) -> str:
+    shapes = (shape_text(graph.tensors[id].shape) for id in used_outputs(graph, node))
+    return listed([*dict.fromkeys(shapes)], 3)
+
+
 def _add_node(figure: graphviz.Digraph, graph: Graph, node: Node, ends: dict[int, str]) -> None:
-    shape = shape_text(graph.tensors[node.outputs[0]].shape)
+    shape = _shapes(graph, node)
     if node.leaf is not None:
         role, array = node.op, node.leaf.array if node.op == "constant" else None
         is_number = array is not None and not array.ndim and node.name is None
@@ -81,11 +98,24 @@ def _add_node(figure: graphviz.Digraph, graph: Graph, node: Node, ends: dict[int
         names = " · ".join(dict.fromkeys(filter(None, [node.name, *end, layer])))
         details = [names, shape, kernel_choice(node)]
     lines = [text(detail, QUIET, SMALL) for detail in details if detail]
-    figure.node(f"n{node.id}", label(text(title, bold=True, length=30), *lines), **dot.look(role))
+    look = dot.look(role)
+    if isinstance(node.operation, BlockOp):
+        lines += [text(caption(node.operation), size=SMALL), _body(graph, node, node.operation)]
+        look["margin"] = "0.1,0.08"
+        if getattr(node.operation, "carries", 0):
+            words = label(text(" carry ", size=SMALL))
+            figure.edge(f"n{node.id}", f"n{node.id}", words, color=markup.ORANGE, penwidth="2")
+    figure.node(f"n{node.id}", label(text(title, bold=True, length=30), *lines), **look)
     for position in node.loose_ends[:MOST_FEEDS]:
         words = text(f"input {position} is loose", markup.VERMILION, 11, bold=True)
         figure.node(name := f"loose{node.id}_{position}", label(words), shape="ellipse", **LOOSE)
         figure.edge(name, f"n{node.id}", **LOOSE)
+
+
+def _body(graph: Graph, node: Node, op: BlockOp) -> str:
+    outside = [None if id is None else graph.tensors[id].name for id in node.inputs]
+    outputs = [graph.tensors[id].position for id in used_outputs(graph, node)]
+    return dot.panel([text(line, size=11, length=80) for line in listing(op, outside, outputs)])
 
 
 def kernel_choice(node: Node) -> str:
@@ -105,9 +135,11 @@ def _add_group(
     ops = [node for node in nodes if node.operation] or nodes
     weights = sum(n.leaf.size for n in nodes if n.leaf is not None and n.op == "parameter")
     details = [ends[id] for node in nodes for id in node.outputs if id in ends][:2]
-    details += [shape_text(graph.tensors[ops[-1].outputs[0]].shape)]
+    details += [_shapes(graph, ops[-1])]
     details += [markup.count(weights, "parameter")] * bool(weights)
     choices = [*dict.fromkeys(filter(None, map(kernel_choice, ops)))]
+    holders = (node.operation for node in ops if isinstance(node.operation, BlockOp))
+    choices += dict.fromkeys(f"{op.name} of {contents(op)}" for op in holders)
     loose = sum(len(node.loose_ends) for node in ops)
     lines = [
         text(module_title(title), bold=True) if title else "",

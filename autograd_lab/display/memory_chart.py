@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections import defaultdict
 
 import numpy as np
@@ -35,7 +37,8 @@ def memory_html(plan: MemoryPlan) -> markup.Html:
         markup.more(buffers - MOST_BUFFERS, "smaller buffer"),
         markup.muted(
             "A bar runs from the step that writes a value to the last that reads it. The peak is "
-            "all buffers together. Feeds and weights are not counted."
+            "all buffers together. Feeds and weights are not counted. A name that is in no step, "
+            "such as t8_2, is a helper array of the generated source."
         ),
     )
 
@@ -44,13 +47,27 @@ def bytes_in_use(plan: MemoryPlan) -> Array:
     """At each step from the first, the size of the buffers that hold something still needed."""
     changes = np.zeros(max(life.last for life in plan.lifetimes) + 1, np.int64)
     busy_until: dict[int, int] = {}
-    for life in plan.lifetimes:
+    for life in sorted(plan.lifetimes, key=lambda life: life.first):
         first = max(life.first, busy_until.get(life.buffer, 0) + 1)
         if first <= life.last:
             changes[first - 1] += plan.buffer_sizes[life.buffer]
             changes[life.last] -= plan.buffer_sizes[life.buffer]
             busy_until[life.buffer] = life.last
     return changes.cumsum()[:-1]
+
+
+def bar_spans(lives: list[Lifetime]) -> list[tuple[float, float]]:
+    """Where the bars of one buffer start and end, in steps, so that none hides another."""
+    starts: list[float] = []
+    for first, group in itertools.groupby(life.first for life in lives):
+        count = len(list(group))  # values that start together share the step's width
+        starts += [first - 0.5 + (i + 1) / (count + 1) for i in range(count)]
+    # Packed gradients share a buffer, so there a bar is cut off by the next.
+    limits = [*starts[1:], math.inf]
+    return [
+        (start, min(max(life.last, start + 0.5), limit))
+        for life, start, limit in zip(lives, starts, limits)
+    ]
 
 
 def _chart(plan: MemoryPlan) -> Canvas:
@@ -67,7 +84,7 @@ def _chart(plan: MemoryPlan) -> Canvas:
     canvas.write(text(busiest, size=11, bold=True), 0, TOP - 20, LEFT)
 
     by_buffer = defaultdict(list)
-    for life in plan.lifetimes:
+    for life in sorted(plan.lifetimes, key=lambda life: life.first):
         by_buffer[life.buffer].append(life)
     shown = sorted(sorted(by_buffer, key=lambda b: -plan.buffer_sizes[b])[:MOST_BUFFERS])
     for row, buffer in enumerate(shown):
@@ -76,11 +93,12 @@ def _chart(plan: MemoryPlan) -> Canvas:
         size = text(f"  {markup.byte_size(plan.buffer_sizes[buffer])}", QUIET, SMALL)
         canvas.write(text(f"buffer {buffer}", size=11) + size, 0, y, LEFT)
         most = len(lives) if len(plan.lifetimes) <= MOST_BARS else MOST_BARS // len(shown)
+        spans = bar_spans(lives)
         for part in chunks(len(lives), most):
-            # Packed gradients share a buffer, so there the next bar covers this one's end.
-            last = max(life.last for life in lives[part.start : part.stop])
-            last = min([last, *(life.first for life in lives[part.stop : part.stop + 1])])
-            _add_bar(canvas, lives[part.start : part.stop], last, y, unit)
+            start, end = spans[part.start][0], spans[part.stop - 1][1]
+            left, width = LEFT + (start - 0.5) * unit, max((end - start) * unit, 1)
+            place = Place(f"bar_{lives[part.start].value.name}", left, y, width, ROW - 4)
+            _add_bar(canvas, lives[part.start : part.stop], place)
     y = TOP + len(shown) * ROW + 10
     canvas.write(text("step", QUIET, 11), 0, y, LEFT)
     stride = next(n * 10**k for k in range(9) for n in (1, 2, 5) if n * 10**k * unit > 45)
@@ -90,12 +108,10 @@ def _chart(plan: MemoryPlan) -> Canvas:
     return canvas
 
 
-def _add_bar(canvas: Canvas, lives: list[Lifetime], last: int, y: float, unit: float) -> None:
-    first, value = lives[0].first, lives[0].value
-    width = max((last - first) * unit, 2)
+def _add_bar(canvas: Canvas, lives: list[Lifetime], place: Place) -> None:
+    value = lives[0].value
     name = value.name if len(lives) == 1 else f"{len(lives):,} values"
-    words = label(text(name, size=9)) if dot.text_width(name, 9) < width else ""
+    words = label(text(name, size=9)) if dot.text_width(name, 9) < place.width else ""
     colour = markup.PHASE_COLOURS[value.tensor.site.phase]
-    place = Place(f"bar_{value.name}", LEFT + (first - 0.5) * unit, y, width, ROW - 4)
     fill = dot.pale(colour, 0.25)
     canvas.node(place, words, shape="box", style="filled", color=colour, fillcolor=fill)

@@ -6,40 +6,23 @@ The places follow from the order of the steps, so they are set here and Graphviz
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
-from autograd_lab.core.leaves import Literal
+from autograd_lab.compiler.passes.nesting import Recall
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.debug.schedule import Schedule
 from autograd_lab.display import dot, markup
+from autograd_lab.display.body_frame import frames_of
 from autograd_lab.display.canvas import Canvas, Place
-from autograd_lab.display.dot import FADED, QUIET, SMALL, shape_text, text, text_width
-from autograd_lab.display.folding import summary
-from autograd_lab.display.markup import INK, PAPER, PHASE_COLOURS, PURPLE
-from autograd_lab.display.schedule_layout import Band, Box, arrange
+from autograd_lab.display.dot import FADED, QUIET, SMALL, text, text_width
+from autograd_lab.display.markup import PHASE_COLOURS, PURPLE
+from autograd_lab.display.schedule_layout import MOST_BODIES, Band, Box, arrange
+from autograd_lab.display.step_boxes import BOX_HEIGHT, RECALLED, ROW, Captions
 
-ROW, BOX_HEIGHT, TITLE_HEIGHT, HEADER_HEIGHT = 32, 21, 13, 28
+TITLE_HEIGHT, HEADER_HEIGHT = 13, 28
 GAPS = {"forward": 34, "backward": 62, "update": 42}  # to the left of each column
 MOST_SOURCES = 3  # beside one box
-MOST_OPERANDS = 4
+BODY_ROWS = {None: 64, True: MOST_BODIES, False: None}  # for all bodies together, by `fold`
 HEADERS = {"forward": "forward ↓", "backward": "backward ↑", "update": "update ↓"}
-
-
-@dataclass
-class Words:
-    """What a box says, from left to right."""
-
-    number: str
-    result: str
-    rest: str
-    shape: str
-    origin: str  # for a backward step, the forward step that it differentiates
-    saved: bool
-
-    @property
-    def width(self) -> float:
-        small = text_width(self.number + self.shape + self.origin + "●" * self.saved, SMALL)
-        return 1.08 * text_width(self.result) + text_width(self.rest) + small + 36
 
 
 class ScheduleFigure:
@@ -53,56 +36,44 @@ class ScheduleFigure:
     ) -> None:
         self.schedule, self.ran, self.canvas = schedule, ran, Canvas()
         self.dot = self.canvas.figure
-        self.numbers = {node: number for number, node in enumerate(schedule.nodes, 1)}
         self.saved = {
             x
             for node in schedule.nodes
-            if node.site.phase == "backward" and not _op(node).endswith("_like")
+            if node.site.phase == "backward" and node.op and not node.op.name.endswith("_like")
             for x in node.inputs
             if x.site.phase == "forward" and x.role != "constant"
         }
+        self.captions = Captions(schedule, self.saved)
         self.places: dict[Tensor, Place] = {}
+        self.outlines: dict[Place, Place] = {}  # of the frames, by the box on top of each
         bands, update = arrange(schedule, fold)
         self.columns = {
             "forward": [box for band in bands for box in band.forward],
             "backward": [box for band in reversed(bands) for box in band.backward],
             "update": update,
         }
-        self.words = {box[0]: self._words(box) for boxes in self.columns.values() for box in boxes}
+        boxes = [box for column in self.columns.values() for box in column]
+        self.words = {box[0]: self.captions.words(box) for box in boxes}
+        self.frames = frames_of(self.captions, boxes, BODY_ROWS[fold])
         self.sources = self._sources()
         self._add_columns()
         bottom = self._add_bands(bands)
-        for row, box in enumerate(update):
-            self._add_box(box, HEADER_HEIGHT + TITLE_HEIGHT + (row + 0.5) * ROW)
+        y = float(HEADER_HEIGHT + TITLE_HEIGHT)
+        for box in update:
+            self._add_box(box, y + self._height(box) / 2)
+            y += self._height(box)
         self._add_edges()
-        self._add_key(max(bottom, HEADER_HEIGHT + TITLE_HEIGHT + len(update) * ROW) + 14)
+        self._add_key(max(bottom, y) + 14)
 
-    def _name(self, x: Tensor) -> str:
-        if isinstance(x, Literal) and x.name is None and x.size:
-            first = x.value.flat[0].item()
-            if not x.shape:
-                return markup.number(first, 6)
-            if first in (0, 1) and (x.value == first).all():
-                return "ones" if first else "zeros"
-        return markup.shorten(self.schedule.names[x], 28)
+    def _height(self, box: Box) -> float:
+        """With the gap to the next box."""
+        frame = self.frames.get(box[0])
+        own = frame.height + ROW - BOX_HEIGHT if frame else ROW
+        return max(own, len(self.sources.get(box[0], ())) * ROW)
 
-    def _words(self, box: Box) -> Words:
-        node, numbers = box[-1], [self.numbers[node] for node in box]
-        if len(box) > 1:
-            ops = summary((_op(node) for node in box if node.op and not node.op.is_view), 2)
-            rest = markup.shorten(f"  {ops}" if ops else "", 34)
-            return Words(
-                f"{min(numbers)}–{max(numbers)}", f"{len(box):,} steps", rest, "", "", False
-            )
-        operands = [self._name(x) for x in node.inputs[:MOST_OPERANDS]]
-        if len(node.inputs) > MOST_OPERANDS or len(", ".join(operands)) > 40:
-            operands = [operands[0], "…"]
-        operands += node.op.settings() if node.op else []
-        call = markup.shorten(f" = {_op(node)}({', '.join(operands)})", 58)
-        origin = self.numbers.get(self.schedule.origin_of(node))  # type: ignore[arg-type]
-        shape = markup.shorten(shape_text(node.shape), 20) if node.shape else ""
-        tie = f"∂{origin}" if origin else ""
-        return Words(str(numbers[0]), self._name(node), call, shape, tie, node in self.saved)
+    def _width(self, box: Box) -> float:
+        frame = self.frames.get(box[0])
+        return max(self.words[box[0]].width, frame.width if frame else 0)
 
     def _sources(self) -> dict[Tensor, list[Tensor]]:
         """The feeds and weights to draw, beside the first box that reads them."""
@@ -111,17 +82,18 @@ class ScheduleFigure:
             roles = ("input", "target", "parameter") if len(box) == 1 else ("input", "target")
             operands = dict.fromkeys(x for node in box for x in node.inputs if x.op is None)
             named = [x for x in operands if x.role in roles or (len(box) == 1 and x.name)]
-            beside[box[0]] = [x for x in named if x not in seen][:MOST_SOURCES]
+            most = 2 * MOST_SOURCES if box[0] in self.frames else MOST_SOURCES
+            beside[box[0]] = [x for x in named if x not in seen][:most]
             seen.update(named)
         return beside
 
     def _add_columns(self) -> None:
-        names = [self._name(x) for sources in self.sources.values() for x in sources]
+        names = [self.captions.name(x) for sources in self.sources.values() for x in sources]
         self.gutter = right = max((text_width(name) + 40 for name in names), default=0)
         self.spans: dict[str, tuple[float, float]] = {}  # the left edge and the width
         for phase, boxes in self.columns.items():
             if boxes:
-                left, width = right + GAPS[phase], max(self.words[box[0]].width for box in boxes)
+                left, width = right + GAPS[phase], max(map(self._width, boxes))
                 self.spans[phase], right = (left, width), left + width
                 title = text(HEADERS[phase], PHASE_COLOURS[phase], 14, bold=True)
                 self.canvas.write(title, left, HEADER_HEIGHT / 2 - 2, width)
@@ -131,61 +103,40 @@ class ScheduleFigure:
         edges = [sum(span) for phase, span in self.spans.items() if phase != "update"]
         top, width = float(HEADER_HEIGHT), max(edges, default=0) + 8
         for band in bands:
-            heights = [max(1, len(self.sources[box[0]])) * ROW for box in band.forward]
-            title = TITLE_HEIGHT if band.title else 0
-            inner = max(sum(heights), len(band.backward) * ROW)
+            down, up = (sum(map(self._height, boxes)) for boxes in (band.forward, band.backward))
+            title, inner = TITLE_HEIGHT if band.title else 0, max(down, up)
             self.canvas.shade(-6, top, width + 6, title + inner + 2)
             if band.title:
                 self.canvas.write(text(band.title, QUIET, SMALL, length=90), -2, top + 9, width)
-            y = top + title + (inner - sum(heights)) / 2
-            for box, height in zip(band.forward, heights):
-                self._add_box(box, y + height / 2)
+            y = top + title + (inner - down) / 2
+            for box in band.forward:
+                self._add_box(box, y + self._height(box) / 2)
                 for row, source in enumerate(self.sources[box[0]]):
                     self._add_source(source, y + (row + 0.5) * ROW)
-                y += height
-            y = top + title + (inner + len(band.backward) * ROW) / 2
-            for row, box in enumerate(band.backward):
-                self._add_box(box, y - (row + 0.5) * ROW)
+                y += self._height(box)
+            y = top + title + (inner + up) / 2
+            for box in band.backward:
+                self._add_box(box, y - self._height(box) / 2)
+                y -= self._height(box)
             top += title + inner + 5
         return top
 
     def _add_source(self, x: Tensor, y: float) -> None:
         place = self.places[x] = Place(f"in_{self.schedule.names[x]}", 0, y, self.gutter, 24)
-        words = text(self._name(x)) + (text(" ●", PURPLE, SMALL) if x in self.saved else "")
-        self.canvas.node(place, dot.label(words), **dot.look(str(x.role)))
+        words = text(self.captions.name(x)) + (text(" ●", PURPLE, SMALL) if x in self.saved else "")
+        self.canvas.node(place, dot.label(words), **dot.look(_role(x)))
 
     def _add_box(self, box: Box, y: float) -> None:
-        phase, words = box[0].site.phase, self.words[box[0]]
+        phase, frame = box[0].site.phase, self.frames.get(box[0])
         left, width = self.spans[phase]
-        place = Place(f"step{self.numbers[box[0]]}", left, y, width, BOX_HEIGHT)
-        self.places |= dict.fromkeys(box, place)
+        y -= (frame.height - BOX_HEIGHT) / 2 if frame else 0
+        place = Place(self.captions.id(box), left, y, width, BOX_HEIGHT)
+        self.places |= dict.fromkeys(self.captions.outputs(box), place)
         dead = not any(map(self.ran, box))
-        colour, ink, quiet = (FADED,) * 3 if dead else (PHASE_COLOURS[phase], INK, QUIET)
-        middle = text(f" {words.result}", ink, bold=True)
-        right = text(words.shape, quiet, SMALL)
-        right += text(f" {words.origin}", markup.BLUE, SMALL, bold=True) if words.origin else ""
-        right += text(" ●", PURPLE, SMALL) if words.saved else ""
-        cells = (
-            f'<td width="18" bgcolor="{colour}">'
-            f"{text(words.number, PAPER, 11, bold=True)}</td>"
-            f'<td align="left" width="{self._room(words, width):.0f}">'
-            f'{middle}{text(words.rest, ink)}</td><td align="right">{right}</td>'
-        )
-        table = f'<table border="0" cellspacing="0" cellpadding="2" width="{width - 4:.0f}">'
-        self.canvas.node(
-            place,
-            f"<{table}<tr>{cells}</tr></table>>",
-            shape="box",
-            style="filled,dashed" if dead else "filled",
-            color=colour,
-            fillcolor=PAPER if dead else dot.pale(colour, 0.1),
-        )
-
-    @staticmethod
-    def _room(words: Words, width: float) -> float:
-        """The width of the middle cell, which takes up all the slack."""
-        small = text_width(f"{words.shape} {words.origin}{' ●' * words.saved}", SMALL)
-        return width - small - max(18, text_width(words.number, 11) + 4) - 10
+        if frame:
+            frame.draw(self.canvas, place, dead)
+            self.outlines[place] = frame.outline(place)
+        self.words[box[0]].draw(self.canvas, place, phase, dead)
 
     def _add_edges(self) -> None:
         drawn = set()
@@ -211,6 +162,7 @@ class ScheduleFigure:
         if not (self.ran(x) and self.ran(node)):
             style = {"color": FADED, "style": "dashed"}
         if follows:
+            tail, head = self.outlines.get(tail, tail), self.outlines.get(head, head)
             self.canvas.straight(tail, head, **style)
         elif tail.left == head.left:
             self.canvas.arc(tail, head, on_left=phase != "update", **style)
@@ -219,18 +171,24 @@ class ScheduleFigure:
 
     def _add_key(self, y: float) -> None:
         left = 0.0
-        for role in dict.fromkeys(x.role for xs in self.sources.values() for x in xs):
+        for role in dict.fromkeys(_role(x) for xs in self.sources.values() for x in xs):
             place = Place(f"key_{role}", left, y, 70, 19)
-            self.canvas.node(place, dot.label(text(str(role), QUIET, SMALL)), **dot.look(str(role)))
+            self.canvas.node(place, dot.label(text(role, QUIET, SMALL)), **dot.look(role))
             left += 78
         if self.columns["backward"]:
-            key = text("●", PURPLE, SMALL) + text(" saved for backward     ", QUIET, SMALL)
-            key += text("∂n", markup.BLUE, SMALL, bold=True) + text(
-                " differentiates step n", QUIET, 10
-            )
-            self.canvas.write(key, left + 8, y, 260)
+            marks = [
+                ("●", PURPLE, "saved for backward"),
+                ("∂n", markup.BLUE, "differentiates step n"),
+            ]
+            if self.schedule.block.has(Recall):
+                marks.append((RECALLED, markup.BLUE, "a checkpoint is computed again from here"))
+            for mark, colour, meaning in marks:
+                key = text(mark, colour, SMALL, bold=True) + text(f" {meaning}", QUIET, SMALL)
+                width = text_width(mark + meaning, SMALL) + 20
+                self.canvas.write(key, left + 8, y, width)
+                left += width
 
 
-def _op(node: Tensor) -> str:
-    assert node.op is not None
-    return node.op.name
+def _role(source: Tensor) -> str:
+    """What a body takes in, such as its carry, is an input to it."""
+    return str(source.role) if source.role in dot.ROLES else "input"

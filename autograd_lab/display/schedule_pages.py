@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterator, Sequence
 
 from pygments.lexers import PythonLexer
 from pygments.token import Token
 
+from autograd_lab.compiler.passes.nesting import Recall
 from autograd_lab.debug.profile import Profile
-from autograd_lab.debug.records import NumberedStep, Passes
+from autograd_lab.debug.records import NamedValue, NumberedStep, Passes
 from autograd_lab.debug.schedule import Schedule
 from autograd_lab.debug.trace import Trace
 from autograd_lab.display import markup
+from autograd_lab.display.bodies import Body, Ends, caption, is_body, listed, results_of, settings
 from autograd_lab.display.dot import shape_text
 from autograd_lab.display.figures import drawing_of
 from autograd_lab.display.folding import module_title
 from autograd_lab.display.graph_figure import kernel_choice
 from autograd_lab.display.markup import PHASE_COLOURS, Html
 from autograd_lab.display.memory_chart import memory_html
+from autograd_lab.display.step_boxes import spelled_out
 from autograd_lab.errors import GraphError, ShapeError
 from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.view import View
+from autograd_lab.ir.block import BlockOp
 from autograd_lab.runtime.program import Program
 
 MOST_STEPS = 120  # in a table
@@ -88,6 +93,10 @@ def _totals(schedule: Schedule) -> list[str]:
 
 
 def schedule_forms(schedule: Schedule) -> tuple[str, Html]:
+    if is_body(schedule):
+        heading = markup.heading("Body", markup.count(len(schedule), "step"))
+        steps = markup.fold("Steps", steps_html(schedule))
+        return repr(schedule), markup.stack(heading, picture_html(schedule, len(schedule)), steps)
     records = schedule.graph.nodes.values() if schedule.graph else ()
     sparse = [f"{node.describe()} has {c}." for node in records if (c := kernel_choice(node))]
     top = [
@@ -115,14 +124,15 @@ def picture_html(thing: Schedule | Trace, steps: int) -> Html:
     return drawing_of(thing).html()
 
 
-def step_badge(step: NumberedStep) -> Html:
-    return markup.badge(f"{step.number} {step.phase}", PHASE_COLOURS[step.phase])
+def step_badge(step: NumberedStep, prefix: str = "") -> Html:
+    return markup.badge(f"{prefix}{step.number} {step.phase}", PHASE_COLOURS[step.phase])
 
 
-def step_call(step: NumberedStep) -> Html:
-    names = [value.name for value in step.inputs[:6]] + ["…"] * (len(step.inputs) > 6)
-    names += step.operation.settings()
-    return markup.code(f"{step.output.name} = {markup.shorten(step.op)}({', '.join(names)})")
+def step_call(step: NumberedStep, results: Sequence[NamedValue]) -> Html:
+    left = listed([value.name for value in results], 4, 80)
+    operands = listed([spelled_out(value.tensor) or value.name for value in step.inputs], 6, 80)
+    arguments = ", ".join(filter(None, [operands, *settings(step.operation)]))
+    return markup.code(f"{left} = {markup.shorten(step.op)}({arguments})")
 
 
 def step_storage(step: NumberedStep) -> str:
@@ -131,31 +141,46 @@ def step_storage(step: NumberedStep) -> str:
     return step.buffer + ", in place" * step.in_place
 
 
-def step_remarks(step: NumberedStep) -> list[str]:
+def step_remarks(step: NumberedStep, prefix: str = "") -> list[str]:
     guard = " and ".join(value.name if side else f"not {value.name}" for value, side in step.guard)
     remarks = [
         markup.shorten(module_title(step.module)),
-        step.origin and f"differentiates step {step.origin}",
-        step.output.saved and "saved for backward",
+        isinstance(step.operation, Recall) and "a checkpoint is computed again from here",
+        step.origin
+        and not isinstance(step.operation, Recall)
+        and f"differentiates step {prefix}{step.origin}",
+        any(value.saved for value in step.outputs) and "saved for backward",
         guard and markup.shorten(f"only if {guard}", 80),
     ]
     return [str(remark) for remark in remarks if remark]
 
 
 def steps_html(schedule: Schedule) -> Html:
-    rows = [
-        (
-            step_badge(step),
-            step_call(step),
-            shape_text(step.output.shape),
-            f"{step.flops:,}",
-            step_storage(step),
-            markup.muted(" · ".join(step_remarks(step))),
-        )
-        for step in schedule[:MOST_STEPS]
-    ]
+    rows = [*itertools.islice(_step_rows(schedule), MOST_STEPS)]
     table = markup.table(("step", "computes", "shape", "FLOPs", "writes to", ""), rows, "lllr")
-    return markup.stack(table, markup.more(len(schedule) - MOST_STEPS, "step"))
+    total = sum(1 for _ in schedule.block.all_steps())
+    return markup.stack(table, markup.more(total - MOST_STEPS, "step"))
+
+
+def _step_rows(
+    schedule: Schedule, prefix: str = "", ends: Ends = None
+) -> Iterator[tuple[object, ...]]:
+    """Each step, and indented under it those of its body."""
+    indent = f"padding-left:{20 * prefix.count('.')}px"
+    for step in schedule:
+        results = [schedule.values[x] for x in results_of(schedule, step.number, ends)]
+        runs = [caption(step.operation)] if isinstance(step.operation, BlockOp) else []
+        yield (
+            markup.tag("div", step_badge(step, prefix), style=indent),
+            markup.tag("div", step_call(step, results), style=indent),
+            listed([shape_text(value.shape) for value in results], 4),
+            f"{step.flops:,}",
+            "" if is_body(schedule) else step_storage(step),
+            markup.muted(" · ".join(runs + step_remarks(step, prefix))),
+        )
+        if runs:
+            body = Body(schedule, step.number, ends)
+            yield from _step_rows(body.schedule, f"{prefix}{step.number}.", body.ends)
 
 
 def source_html(source: str) -> Html:
@@ -206,11 +231,15 @@ def profile_html(profile: Profile) -> Html:
         size = f"width:{round(200 * seconds / longest)}px;height:10px"
         bar = markup.tag("div", style=f"{size};background-color:{PHASE_COLOURS[step.phase]}")
         share = f"{seconds / (profile.total or 1):.0%}"
-        rows.append((step_badge(step), step_call(step), f"{seconds * 1e6:,.1f}", share, bar))
+        call = step_call(step, step.outputs)
+        rows.append((step_badge(step), call, f"{seconds * 1e6:,.1f}", share, bar))
     phases = [f"{phase} {time * 1e6:,.1f} µs" for phase, time in profile.by_phase().items()]
     return markup.stack(
         markup.heading("Time per step", f"{profile.total * 1e6:,.1f} µs in all", *phases),
         markup.table(("step", "computes", "µs", "share", ""), rows, "llrr"),
         markup.more(len(profile.seconds) - MOST_STEPS, "faster step"),
-        markup.muted(f"Each kernel alone, the best of {markup.count(profile.repeats, 'run')}."),
+        markup.muted(
+            f"Each kernel alone, the best of {markup.count(profile.repeats, 'run')}. A step that "
+            "is only a view, or whose work another step does, takes no time."
+        ),
     )

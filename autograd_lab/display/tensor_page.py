@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from autograd_lab.core.several import Pick
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.display import markup
 from autograd_lab.display.arrays import array_html
+from autograd_lab.display.bodies import caption
+from autograd_lab.display.body_listing import listing
 from autograd_lab.display.dot import shape_text
 from autograd_lab.display.markup import PHASE_COLOURS, Html
+from autograd_lab.ir.block import BlockOp
 
 MOST_OPERANDS = 4
 
@@ -43,13 +47,20 @@ def _titled(title: Html, body: Html) -> Html:
 
 
 def _maker(tensor: Tensor) -> Html | None:
+    position = 0
+    if isinstance(tensor.op, Pick) and tensor.inputs:  # one of several outputs
+        position, tensor = tensor.op.position, tensor.inputs[0]
     op = tensor.call[0] if tensor.call else tensor.op
     if op is None:
         return None
     operands = [_mention(x) for x in tensor.operands[: MOST_OPERANDS + 1] if x is not None]
     operands[MOST_OPERANDS:] = ["…"] * (len(operands) > MOST_OPERANDS)
     call = markup.code(f"{markup.shorten(op.name)}({', '.join(operands)})")
-    return markup.tag("div", markup.muted("made by "), call, style="margin-top:6px")
+    made = [markup.muted("made by "), call]
+    if isinstance(op, BlockOp):
+        lines = listing(op, [x.name for x in tensor.inputs], [position])
+        made += [markup.muted(" · ", caption(op)), markup.note(markup.code("\n".join(lines)))]
+    return markup.tag("div", *made, style="margin-top:6px")
 
 
 def _mention(x: Tensor) -> str:

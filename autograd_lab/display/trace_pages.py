@@ -9,18 +9,23 @@ from autograd_lab.debug.records import ChainTerm, NamedValue, NumberedStep
 from autograd_lab.debug.trace import Trace
 from autograd_lab.display import chain, latex, markup, typeset
 from autograd_lab.display.arrays import brief_html
+from autograd_lab.display.bodies import has_bodies, is_body, results_of
 from autograd_lab.display.dot import shape_text
 from autograd_lab.display.figures import suits_circuit
+from autograd_lab.display.iteration_page import body_html, iteration_html, iterations_of
 from autograd_lab.display.markup import PHASE_COLOURS, Html
 from autograd_lab.display.schedule_pages import LARGE, picture_html
 
 MOST_ROWS = 40
+MOST_BODIES = 4
 MOST_ELEMENTS = 2_000_000  # looked at for one table. Further arrays show only their shapes.
 
 
 def trace_html(trace: Trace) -> Html:
     steps = markup.count(len(trace.schedule), "step")
     picture = picture_html(trace, len(trace.schedule))
+    if is_body(trace.schedule):
+        return markup.stack(markup.heading("Trace of a body", steps), picture, body_html(trace))
     if len(trace.schedule) > LARGE:
         hint = markup.muted("See also .values[name], .gradients[name] and .first_nonfinite().")
         return markup.stack(markup.heading("Trace", steps), picture, _values(trace, {}), hint)
@@ -29,20 +34,43 @@ def trace_html(trace: Trace) -> Html:
         for name, side in itertools.islice(trace.flow_path.items(), 8)
     ]
     finding = trace.first_nonfinite()
-    values = _values(trace, {step.output: step for step in trace.schedule})
+    values = _values(trace, {value: step for step in trace.schedule for value in step.outputs})
+    is_open = taken or suits_circuit(trace) or has_bodies(trace.schedule)
     return markup.stack(
         markup.heading("Trace", steps, *taken),
         finding_html(finding) if finding else "",
-        picture if taken or suits_circuit(trace) else markup.fold("Schedule", picture),
+        picture if is_open else markup.fold("Schedule", picture),
         markup.beside(values, _chain_rules(trace)),
+        *_bodies(trace),
     )
 
 
+def _bodies(trace: Trace) -> list[Html]:
+    folds = []
+    holders = [step for step in trace.schedule if iterations_of(trace, step)]
+    for step in holders[:MOST_BODIES]:
+        is_loop = iterations_of(trace, step) > 1
+        hint = (
+            markup.muted("al.Stepper(trace) goes through the other iterations.") if is_loop else ""
+        )
+        title = f"Inside step {step.number} ({step.op})"
+        folds.append(markup.fold(title, iteration_html(trace, step.number), hint))
+    return folds
+
+
 def _values(trace: Trace, steps: dict[NamedValue, NumberedStep]) -> Html:
-    rows, budget = [], MOST_ELEMENTS
-    for value in itertools.islice(trace.forward.values(), MOST_ROWS):
+    def is_result(value: NamedValue) -> bool:
+        step = steps.get(value)
+        return step is None or value.tensor in {*results_of(trace.schedule, step.number)}
+
+    rows, budget, values = [], MOST_ELEMENTS, [*filter(is_result, trace.forward.values())]
+    for value in values[:MOST_ROWS]:
         step, gradient = steps.get(value), trace.gradient(value)
         formula = chain.step_formula(trace, step) if step else chain.symbol(trace, value).latex
+        if step and len(results_of(trace.schedule, step.number)) > 1:
+            formula = (
+                rf"{chain.symbol(trace, value).latex} \text{{ from }} {latex.upright(step.op)}"
+            )
         cells = []
         for part in (value, gradient):
             if part and part.tensor.size > budget:
@@ -56,22 +84,26 @@ def _values(trace: Trace, steps: dict[NamedValue, NumberedStep]) -> Html:
     return markup.stack(
         markup.heading("Forward", "values and their adjoints"),
         markup.table(("step", "", "value", markup.join(["adjoint ", bar])), rows),
-        markup.more(len(trace.forward) - MOST_ROWS, "value"),
+        markup.more(len(values) - MOST_ROWS, "value"),
     )
 
 
 def _chain_rules(trace: Trace) -> Html | None:
     terms = [term for term in trace.schedule.terms if trace.arrays[term.term] is not None]
-    if not terms:
+    rules = [(term.step.number, rule_html(trace, term)) for term in terms[:MOST_ROWS]]
+    for step in trace.schedule:  # the chain rule through a body is a step with a body too
+        if step.origin and iterations_of(trace, step):
+            where = markup.muted(f"worked out inside step {step.number}")
+            formula = typeset.math(chain.step_formula(trace, step))
+            place = sum(number > step.origin for number, _ in rules)
+            rules.insert(place, (step.origin, markup.stack(formula, where)))
+    if not rules:
         return None
-    rows = [
-        (markup.badge(f"∂{term.step.number}", PHASE_COLOURS["backward"]), rule_html(trace, term))
-        for term in terms[:MOST_ROWS]
-    ]
+    rows = [(markup.badge(f"∂{n}", PHASE_COLOURS["backward"]), rule) for n, rule in rules]
     return markup.stack(
         markup.heading("Backward", "the chain rule, from the last step to the first"),
-        markup.table(("through", ""), rows),
-        markup.more(len(terms) - MOST_ROWS, "term"),
+        markup.table(("through", ""), rows[:MOST_ROWS]),
+        markup.more(max(len(terms), len(rows)) - MOST_ROWS, "term"),
     )
 
 

@@ -33,6 +33,17 @@ def branching(value=1.5):
     return al.cond((al.sum(a) > 0).named("positive"), al.square, al.exp, a).sum()
 
 
+def horner(name="w"):
+    """A loop whose carry goes 1, 1.5, 2.75, 4.375."""
+    w, v = al.parameter(0.5, name), al.tensor([1.0, 2.0, 3.0], name="v")
+    return al.scan(lambda carry, x: (carry * w + x, None), 1.0, v)[0].named("y")
+
+
+def checkpointed():
+    a = al.parameter(0.5, "a")
+    return al.checkpoint(lambda x: al.tanh(x * x))(a).named("y")
+
+
 def everything(name="h"):
     """One of each kind of thing that shows itself, with `name` wherever a user can put one."""
     model = nn.Module()
@@ -65,6 +76,12 @@ def everything(name="h"):
         "trace": program.trace(X, Y),
         "optimized trace": program.trace(X, Y, optimized=True),
         "scalar trace": al.trace(root),
+        "loop's tensor": horner(name),
+        "loop's graph": al.Graph(horner(name)),
+        "loop's trace": al.trace(horner(name)),
+        "loop's schedule": al.trace(horner(name)).schedule,
+        "body": al.trace(horner(name)).schedule.body(1),
+        "iteration": al.trace(horner(name)).iteration(1, 2),
         "finding": al.trace(root).first_nonfinite(),
         "images": al.datasets.digits(),
         "table": al.datasets.penguins(),
