@@ -6,6 +6,7 @@ import ipywidgets as widgets
 
 from autograd_lab.debug.trace import Trace
 from autograd_lab.display import markup
+from autograd_lab.display.iteration_page import iterations_of
 from autograd_lab.widgets.stepper_walk import Walk
 from autograd_lab.widgets.still import Still
 
@@ -17,6 +18,7 @@ class Stepper(widgets.VBox):  # type: ignore[misc]
     """Forward, back, play and a slider over the steps of `al.trace(y)` or `program.trace(X, y)`.
 
     A schedule that is taller than `height` pixels shows a page at a time. None shows it whole.
+    At a loop, a second row of controls goes through its iterations.
 
     >>> a = al.tensor(3.0, name="a")
     >>> stepper = al.Stepper(al.trace(a * a))
@@ -38,13 +40,25 @@ class Stepper(widgets.VBox):  # type: ignore[misc]
         self.slider = widgets.IntSlider(max=last, description="step", layout={"flex": "1 1 auto"})
         self.picture, self.card = widgets.HTML(), widgets.HTML(layout={"min_height": "190px"})
         controls = [self.back_button, self.forward_button, self.play, self.slider]
-        super().__init__([widgets.HBox(controls), self.picture, self.card])
+        lengths = (iterations_of(trace, step) for step in trace.schedule)
+        self._most_iterations = max([1, *lengths])
+        self.earlier_button = widgets.Button(description="Earlier", icon="undo", layout=narrow)
+        self.later_button = widgets.Button(description="Later", icon="repeat", layout=narrow)
+        self.iteration_slider = widgets.IntSlider(description="iteration", layout={"flex": "1"})
+        self.loop_controls = widgets.HBox(
+            [self.earlier_button, self.later_button, self.iteration_slider]
+        )
+        loops = [self.loop_controls] if self._most_iterations > 1 else []
+        super().__init__([widgets.HBox(controls), self.picture, *loops, self.card])
 
         self.back_button.on_click(lambda _: self.back())
         self.forward_button.on_click(lambda _: self.forward())
         widgets.link((self.slider, "value"), (self.play, "value"))
-        self.slider.observe(lambda _: self._show(), "value")
-        self._show()
+        self.slider.observe(lambda _: self._show_step(), "value")
+        self.earlier_button.on_click(lambda _: self._turn(-1))
+        self.later_button.on_click(lambda _: self._turn(1))
+        self.iteration_slider.observe(lambda _: self._show_card(), "value")
+        self._show_step()
 
     @property
     def position(self) -> int:
@@ -56,17 +70,42 @@ class Stepper(widgets.VBox):  # type: ignore[misc]
         self.walk.position = position
         self.slider.value = self.walk.position
 
+    @property
+    def iteration(self) -> int:
+        """At a loop, which iteration shows. They count from 0, in the order in which they ran."""
+        return self.walk.iteration
+
+    @iteration.setter
+    def iteration(self, iteration: int) -> None:
+        self.walk.iteration = iteration
+        self.iteration_slider.value = self.walk.iteration
+
     def forward(self) -> None:
         self.position = min(self.position + 1, self.walk.last)
 
     def back(self) -> None:
         self.position = max(self.position - 1, 0)
 
-    def _show(self) -> None:
+    def _turn(self, by: int) -> None:
+        self.iteration_slider.value += by  # the slider stops at its ends
+
+    def _show_step(self) -> None:
         self.walk.position = self.slider.value
         self.back_button.disabled = self.position == 0
         self.forward_button.disabled = self.position == self.walk.last
         self.picture.value = str(self.walk.picture())
+        self.loop_controls.layout.display = None if self.walk.iterations > 1 else "none"
+        self.iteration_slider.value = 0
+        # The End key goes no further than the slider's first maximum, so it waits at the largest.
+        self.iteration_slider.max = (self.walk.iterations or self._most_iterations) - 1
+        self._show_card()
+
+    def _show_card(self) -> None:
+        # A drag in the browser may arrive after the step has changed.
+        last = max(self.walk.iterations - 1, 0)
+        self.walk.iteration = min(self.iteration_slider.value, last)
+        self.earlier_button.disabled = self.iteration == 0
+        self.later_button.disabled = self.iteration == last
         self.card.value = str(markup.tag("div", self.walk.card(), style="line-height:1.5"))
 
     def _ipython_display_(self) -> None:
@@ -78,4 +117,5 @@ class Stepper(widgets.VBox):  # type: ignore[misc]
         return markup.mime(repr(self), markup.stack(still, self.walk.scene.drawing.html()))
 
     def __repr__(self) -> str:
-        return f"Stepper(at step {self.position} of {self.walk.last})"
+        loop = f", iteration {self.iteration}" if self.walk.iterations > 1 else ""
+        return f"Stepper(at step {self.position} of {self.walk.last}{loop})"

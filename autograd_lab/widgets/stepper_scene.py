@@ -98,20 +98,24 @@ class ScheduleScene:
         later = [
             box for box, first in self.begins_at.items() if first > (step.number if step else 0)
         ]
-        css = _rule((f'#{box},[id$="--{box}"]' for box in later), "opacity:.35")
+        parts = (f'#{box},[id$="--{box}"],[id^="{box}_"]' for box in later)  # with a body's frame
+        css = _rule(parts, "opacity:.35")
         if step is None:
             return css
         places = self.figure.places
         box = places[step.output.tensor].id
         read = (places[value.tensor].id for value in step.inputs if value.tensor in places)
         css += _rule((f"#{id}>:first-child" for id in read), "stroke-width:2.5")
+        css += _rule([f"#{box}_frame>:first-child"], "stroke-width:3")
         return css + _lit(box, [f'[id$="--{box}"]'], PHASE_COLOURS[step.phase])
 
     def at(self, step: NumberedStep | None) -> Html:
         svg, whole = _styled(self.drawing.svg, self.css(step)), self.drawing.size[1]
         if self.height is None or whole <= self.height + 2 * MARGIN:
             return self.drawing.html(svg)
-        y = self.figure.places[step.output.tensor].y if step else 0
-        stride = self.height - 2 * MARGIN
-        top = min(max(y - MARGIN, 0) // stride * stride, whole - self.height)
+        place = self.figure.places[step.output.tensor] if step else None
+        above, stride = max(place.y - MARGIN, 0) if place else 0, self.height - 2 * MARGIN
+        # A frame hangs under its step's box, so its page starts there.
+        top = above if place in self.figure.outlines else above // stride * stride
+        top = min(top, whole - self.height)
         return self.drawing.html(svg, (top, self.height))

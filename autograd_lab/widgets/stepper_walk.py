@@ -10,7 +10,9 @@ from autograd_lab.debug.records import ChainTerm, NamedValue, NumberedStep
 from autograd_lab.debug.trace import Trace
 from autograd_lab.display import chain, latex, markup, typeset
 from autograd_lab.display.arrays import brief_html
+from autograd_lab.display.bodies import is_body, results_of
 from autograd_lab.display.dot import shape_text
+from autograd_lab.display.iteration_page import iteration_html, iterations_of
 from autograd_lab.display.markup import PHASE_COLOURS, Html
 from autograd_lab.display.schedule_pages import source_html, step_remarks, step_storage
 from autograd_lab.display.trace_pages import finding_html, rule_html
@@ -40,6 +42,7 @@ class Walk:
                 "Make one with al.trace(tensor) or program.trace(X, y)."
             )
         self.trace, self.last, self._position = trace, len(trace.schedule), 0
+        self._iteration = 0
         self.scene = scene_of(trace, height)
         self.finding = trace.first_nonfinite()
         self._terms: dict[NamedValue, list[ChainTerm]] = defaultdict(list)
@@ -57,7 +60,25 @@ class Walk:
     def position(self, position: int) -> None:
         if position not in range(self.last + 1):
             raise IndexError(f"the positions are 0 to {self.last}, and not {position!r}")
-        self._position = int(position)
+        if position != self._position:
+            self._position, self._iteration = int(position), 0
+
+    @property
+    def iterations(self) -> int:
+        """How often the step ran a body: a loop's length, 1 for a checkpoint, and otherwise 0."""
+        return iterations_of(self.trace, self.step) if self.step else 0
+
+    @property
+    def iteration(self) -> int:
+        return self._iteration
+
+    @iteration.setter
+    def iteration(self, iteration: int) -> None:
+        if iteration not in range(max(self.iterations, 1)):
+            if not self.iterations:
+                raise IndexError(f"position {self.position} is not at a loop that has run")
+            raise IndexError(f"the iterations are 0 to {self.iterations - 1}, not {iteration!r}")
+        self._iteration = int(iteration)
 
     @property
     def step(self) -> NumberedStep | None:
@@ -92,15 +113,19 @@ class Walk:
                 markup.beside(*(self._array(str(v.role), v) for v in sources[: 2 * MOST_ARRAYS])),
             )
         title = markup.badge(f"{step.phase} step {step.number}", PHASE_COLOURS[step.phase])
-        cost = [markup.count(step.flops, "FLOP"), step_storage(step)]
+        has_source = not is_body(self.trace.schedule)
+        cost = [markup.count(step.flops, "FLOP"), step_storage(step) if has_source else ""]
         heading = markup.heading(title, markup.shorten(step.op), *step_remarks(step), *cost)
         formula = typeset.math_line(chain.step_formula(self.trace, step, True, self._served))
+        code = source_html(step.code) if has_source else ""
         is_culprit = self.finding is not None and self.finding.step is step
         return markup.stack(
             heading,
             finding_html(self.finding) if self.finding and is_culprit else "",
             self._branch(step),
-            markup.beside(markup.stack(formula, source_html(step.code)), self._rules(step)),
+            markup.beside(markup.stack(formula, code), self._rules(step)),
+            iteration_html(self.trace, step.number, self.iteration) if self.iterations else "",
+            markup.heading("The whole step") if self.iterations else "",
             self._arrays(step) if self.trace.ran(step) else "",
         )
 
@@ -135,7 +160,8 @@ class Walk:
             if not latex.literal(value.tensor):
                 role = "saved value" if value.saved else UPSTREAM if value.gradient_of else "input"
                 roles.setdefault(value, role if is_backward and not is_sum else "input")
-        roles[step.output] = "running sum" if is_sum else "result"
+        for x in results_of(self.trace.schedule, step.number)[:MOST_ARRAYS]:
+            roles[self.trace.schedule.values[x]] = "running sum" if is_sum else "result"
         return markup.beside(*(self._array(role, value) for value, role in roles.items()))
 
     def _array(self, role: str, value: NamedValue) -> Html:

@@ -5,12 +5,26 @@ import pytest
 
 import autograd_lab as al
 from autograd_lab.widgets.stepper_walk import Walk
-from tests.display.things import AWKWARD, Page, X, Y, branching, classifier, plain, textbook, words
+from tests.display.things import (
+    AWKWARD,
+    Page,
+    X,
+    Y,
+    branching,
+    checkpointed,
+    classifier,
+    horner,
+    plain,
+    textbook,
+    words,
+)
 
 TRACES = {
     "circuit": lambda: al.trace(textbook()),
     "branch": lambda: al.trace(branching()),
     "branch of arrays": lambda: al.trace(branching([1.0] * 5)),
+    "loop": lambda: al.trace(horner()),
+    "checkpoint": lambda: al.trace(checkpointed()),
     "plain": lambda: classifier()[2].trace(X, Y),
     "optimized": lambda: classifier()[2].trace(X, Y, optimized=True),
 }
@@ -120,6 +134,54 @@ def test_buttons_slider_and_play_move_together_and_stop_at_the_ends():
     stepper.slider.value = stepper.slider.max
     stepper.forward()
     assert stepper.position == len(stepper.walk.trace.schedule) and stepper.forward_button.disabled
+
+
+def test_a_loop_steps_by_iteration_and_each_carry_out_is_the_next_carry_in():
+    stepper = al.Stepper(al.trace(horner()))
+    assert stepper.loop_controls.layout.display == "none"
+    stepper.forward()
+    assert stepper.loop_controls.layout.display is None and stepper.earlier_button.disabled
+    for t, (before, after) in enumerate([(1, 1.5), (1.5, 2.75), (2.75, 4.375)]):
+        card = Page(stepper.card.value).text
+        assert stepper.iteration == t and f"{{carry}} = {before}$" in card
+        assert f"v[{t}] = {t + 1}$" in card and f"{{carry}} = u_{{2}} = {after}$" in card
+        assert rf"= {before} \cdot 0.5 = {before / 2}$" in card
+        stepper.later_button.click()
+    assert stepper.iteration == 2 and stepper.later_button.disabled
+    stepper.forward()
+    assert stepper.iteration == 0 and stepper.loop_controls.layout.display == "none"
+
+
+def test_the_reverse_loop_goes_in_the_order_in_which_it_ran():
+    stepper = al.Stepper(al.trace(horner()))
+    stepper.position = stepper.walk.last
+    for iteration, (row, gradient) in enumerate([(2, 1), (1, 0.5), (0, 0.25)]):
+        stepper.iteration = iteration
+        card = plain(Page(stepper.card.value).text)
+        assert stepper.iteration_slider.value == iteration and f"row t = {row}" in card
+        assert re.search(rf"~v\[{row}\] = \S+ = {gradient}\$", card)
+
+
+def test_an_iteration_that_did_not_run_is_refused():
+    stepper = al.Stepper(al.trace(horner()))
+    with pytest.raises(IndexError, match="not at a loop"):
+        stepper.iteration = 1
+    stepper.position, stepper.iteration = 1, 2
+    with pytest.raises(IndexError, match="iterations are 0 to 2"):
+        stepper.iteration = 3
+    assert repr(stepper) == "Stepper(at step 1 of 4, iteration 2)"
+
+
+def test_a_checkpoint_and_its_recomputation_show_their_bodies():
+    walk = Walk(al.trace(checkpointed()))
+    for op in ("checkpoint", "recompute"):
+        assert r"\tanh(0.25) = 0.2449" in card_at(walk, find(walk, op=op))
+
+
+def test_a_body_is_walked_without_code_or_buffers():
+    walk = Walk(al.trace(horner()).iteration(1, 2))
+    card = card_at(walk, 2)
+    assert walk.result == 4.375 and "buffer" not in card and "add(" not in card
 
 
 def test_a_trace_with_no_steps_has_only_a_start():
