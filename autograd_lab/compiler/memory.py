@@ -79,7 +79,8 @@ class Plan:
                 read += [predicate for x in read for predicate, _ in x.guard]
             for x in read:
                 last_use[owner.get(x, x)] = position
-        for x in (*block.outputs, *block.updates.values(), *self.placement.kept):
+        kept = (x for x in self.placement.kept if x in block.definitions)
+        for x in (*block.outputs, *block.updates.values(), *kept):
             last_use[owner.get(x, x)] = len(block.steps)
 
     def _plan(self, block: Block) -> None:

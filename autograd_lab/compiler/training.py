@@ -12,9 +12,8 @@ from autograd_lab.compiler.pipeline import PassRecord
 from autograd_lab.core.backprop import Term
 from autograd_lab.core.chain_rule import on_behalf_of
 from autograd_lab.core.context import Setting, Site
-from autograd_lab.core.differentiate import nothing_to_differentiate, passes_gradient, sweep
+from autograd_lab.core.differentiate import leads_back_to, nothing_to_differentiate, sweep
 from autograd_lab.core.leaves import Literal, Placeholder, Variable
-from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.primitives import ZerosLike
 from autograd_lab.core.several import MultiOp
 from autograd_lab.core.tensor import Tensor
@@ -119,8 +118,7 @@ def _gradients(
     found = sweep(loss, trained if wanted is None else wanted, log=log)
     if unreached := [x for x in trained if x not in found]:
         # As in eager code, a weight that the loss leads back to has a gradient, if only of zeros.
-        on_path = set(topological_order([loss], lambda x: x.op is None or passes_gradient(x)))
-        for source in filter(on_path.__contains__, unreached):
+        for source in filter(leads_back_to(loss).__contains__, unreached):
             with on_behalf_of(source):
                 found[source] = ZerosLike()(source)
     if wanted is None and not any(x in found for x in trained):

@@ -39,9 +39,10 @@ def chain_rule(node: Tensor, grad: Tensor, wanted: Set[Tensor]) -> list[tuple[in
     terms: Any
     if isinstance(op, MultiOp):
         assert isinstance(grad, Cotangents)
-        positions = {i for i, x in enumerate(inputs) if x in wanted and x.dtype.kind == "f"}
+        behind = op.inputs_behind()
+        positions = {i for output in grad.parts for i in behind[output] if inputs[i] in wanted}
         found = op.backward_all(grad.parts, node, inputs_as_seen(node), positions)
-        terms = [found.get(position) for position in range(len(inputs))]
+        terms = [found.get(i) if i in positions else None for i in range(len(inputs))]
     elif op.is_built_in:
         terms = op.backward(grad, node, *inputs_as_seen(node))
     else:

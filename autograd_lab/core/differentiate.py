@@ -20,6 +20,7 @@ from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.primitives import Identity, OnesLike, ZerosLike
 from autograd_lab.core.promotion import as_tensor, cast
 from autograd_lab.core.registry import registered
+from autograd_lab.core.several import gradient_inputs
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, ShapeError
 
@@ -37,6 +38,8 @@ def backward(output: Tensor, grad: Any) -> None:
         _refuse_spent_history(live)
     with Setting(recording=False, branches=(), site=context.site):
         found = backpropagate({output: seed_for(output, grad)}, live)
+    if len(found) < len(live):
+        live = [*filter((found.keys() | leads_back_to(output)).__contains__, live)]
     new = []
     for node in live:
         # What only an untaken branch uses had no effect, so its gradient is zero.
@@ -127,6 +130,11 @@ def sweep_all(
             order.append(node)
     with Setting(site=context.site, in_rule=True):
         return backpropagate(seeds, order, log)
+
+
+def leads_back_to(y: Tensor) -> set[Tensor]:
+    """All that gets a gradient from `y`, if only one of zeros."""
+    return set(topological_order([y], inputs_of=gradient_inputs))
 
 
 def passes_gradient(node: Tensor) -> bool:

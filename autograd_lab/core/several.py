@@ -6,7 +6,7 @@ reverse sweep still sees one gradient for each node, and calls the op's rule onc
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +41,10 @@ class MultiOp(Op, built_in=True):
         self, grads: Mapping[int, Tensor], node: Tensor, inputs: Sequence[Tensor], wanted: set[int]
     ) -> Mapping[int, Tensor]:
         """The gradients of the wanted inputs, from those of some outputs. All go by position."""
+        raise NotImplementedError
+
+    def inputs_behind(self) -> Sequence[Set[int]]:
+        """For each output, the positions of the inputs that its gradient goes back to."""
         raise NotImplementedError
 
     def __call__(self, *operands: Any) -> tuple[Tensor, ...]:  # type: ignore[override]
@@ -88,6 +92,13 @@ class Cotangents(Tensor):
         return Cotangents(self.parts | other.parts | shared, self)
 
 
+def gradient_inputs(node: Tensor) -> Sequence[Tensor]:
+    """The tensors that a node's gradient goes back to. Each output of a bundle has its own."""
+    if isinstance(node.op, Pick) and isinstance(op := (bundle := node.inputs[0]).op, MultiOp):
+        return [bundle.inputs[i] for i in op.inputs_behind()[node.op.position]]
+    return node.inputs if node.op and node.op.passes_gradient and node.dtype.kind == "f" else ()
+
+
 def is_bundle(node: Tensor) -> bool:
     return isinstance(node.op, MultiOp)
 
@@ -96,11 +107,11 @@ def outputs_of(bundle: Tensor) -> tuple[Tensor, ...]:
     assert isinstance(bundle.op, MultiOp)
     if bundle.picked:
         return bundle.picked
-    outputs = []
+    outputs, behind = [], bundle.op.inputs_behind()
     for position, (shape, dtype) in enumerate(bundle.op.infer_outputs(*bundle.inputs)):
         x = Tensor(shape, dtype, None if bundle.array is None else bundle.array[position])
         x.op, x.inputs, x.site = Pick(position, bundle.op.name), (bundle,), bundle.site
         x.guard, x.dead = bundle.guard, bundle.dead
-        x._requires_grad = bundle._requires_grad and dtype.kind == "f"
+        x._requires_grad = any(bundle.inputs[i]._requires_grad for i in behind[position])
         outputs.append(x)
     return tuple(outputs)

@@ -79,6 +79,18 @@ class Block:
         """How many steps and results read each value."""
         return Counter([x for step in self.steps for x in step.inputs] + [*self.roots])
 
+    @cached_property
+    def inputs_behind(self) -> list[frozenset[int]]:
+        """For each output, the positions of the inputs that its gradient goes back to."""
+        none = frozenset[int]()
+        behind = {x: frozenset([i]) for i, x in enumerate(self.inputs) if x.dtype.kind == "f"}
+        for op, inputs, outputs, *_ in self.steps:
+            each = op.inputs_behind() if isinstance(op, MultiOp) else [range(len(inputs))]
+            for x, positions in zip(outputs, each):
+                if op.passes_gradient and x.dtype.kind == "f":
+                    behind[x] = none.union(*(behind.get(inputs[i], none) for i in positions))
+        return [behind.get(x, none) for x in self.outputs]
+
     def has(self, kind: type | tuple[type, ...]) -> bool:
         return any(issubclass(op_type, kind) for op_type in self.op_types)
 
@@ -132,6 +144,9 @@ class BlockOp(MultiOp, built_in=True):
     @property
     def output_count(self) -> int:  # type: ignore[override]
         return len(self.body.outputs)
+
+    def inputs_behind(self) -> Sequence[frozenset[int]]:
+        return self.body.inputs_behind
 
     def input_names(self, outside: Sequence[str]) -> list[str]:
         """What to call the body's inputs, given the names of the op's own."""

@@ -129,16 +129,26 @@ class Scan(Saving, built_in=True, listed=False):
 
     def _carries_behind(self, grads: Iterable[int]) -> list[int]:
         """The carries that a gradient reaches. A zero sent through the others could meet a NaN."""
-        body, seeded = self.body, set(grads)
-        while True:
-            live = {body.outputs[i] for i in seeded}
-            for step in reversed(body.steps):
-                if step.op.passes_gradient and not live.isdisjoint(step.outputs):
-                    live.update(x for x in step.inputs if x.dtype.kind == "f")
-            more = {i for i in range(self.carries) if body.inputs[i] in live} - seeded
-            if not more:
-                return sorted(i for i in seeded if i < self.carries)
+        behind, seeded = self.body.inputs_behind, set(grads)
+        while more := {i for j in seeded for i in behind[j] if i < self.carries} - seeded:
             seeded |= more
+        return sorted(i for i in seeded if i < self.carries)
+
+    def inputs_behind(self) -> list[frozenset[int]]:
+        """Follows the carries from one iteration to the next, until nothing changes."""
+        inputs, outputs, count = self.body.inputs, self.body.outputs, self.carries
+        none, floats = frozenset[int](), [i for i, x in enumerate(inputs) if x.dtype.kind == "f"]
+        if not isinstance(self.length, int):
+            return [frozenset(floats) if y.dtype.kind == "f" else none for y in outputs]
+        given = [frozenset([i]).intersection(floats) for i in range(len(inputs))]
+        stacks = [none] * (len(outputs) - count)
+        for _ in range(self.length):
+            new = [none.union(*(given[i] for i in each)) for each in self.body.inputs_behind]
+            stacks = [old | row for old, row in zip(stacks, new[count:])]
+            if given[:count] == new[:count]:
+                break
+            given[:count] = new[:count]
+        return [*given[:count], *stacks]
 
     def flops(self, output: Tensor, *inputs: Tensor) -> int:
         return int(self.length * sum(s.op.flops(s.output, *s.inputs) for s in self.body.steps))

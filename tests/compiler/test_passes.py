@@ -75,6 +75,11 @@ NEUTRAL = [
         lambda: training(nn.BatchNorm1d(64)(X).sum()),
         lambda s: "running_mean" in s.updates and "track" not in ops(s),
     ),
+    (
+        "trim loops",
+        pooled_in_a_loop,
+        lambda s: ops(s).index("relu") > ops(s).index("window_max"),
+    ),
     ("fuse softmax and cross-entropy", classifier, lambda s: "cross_entropy" not in ops(s)),
     (
         "pool before ReLU",

@@ -1,4 +1,5 @@
 import copy
+import functools
 import pickle
 
 import numpy as np
@@ -6,6 +7,8 @@ import pytest
 
 import autograd_lab as al
 from autograd_lab import nn, optim
+from autograd_lab.ops.sparse import SparseLinear
+from autograd_lab.ops.sparsity import Pattern
 from tests.support import MODES, close, python_scan, same_state, value_and_gradients
 
 RANDOM = np.random.default_rng(0)
@@ -79,6 +82,41 @@ def test_a_carry_that_the_loss_ignores_sends_back_no_nan(mode):
         ]
 
     close(value_and_gradients(mode, f, 2.0)[1], [1])
+
+
+@every_mode
+@pytest.mark.parametrize("length", [1, 2, 3])
+def test_a_weight_has_a_gradient_only_where_a_python_loop_gives_it_one(mode, length):
+    """Weight decay moves a weight whose gradient is zero, but not one that has none."""
+
+    def loss(scan, used, compared, only_stacked, overwritten, delayed):
+        def advance(carry, x):
+            h, _, older, newer = carry
+            return (h * used + (compared > x) + older, x, newer, delayed * x), only_stacked * x
+
+        first = (al.tensor(1.0), overwritten, al.tensor(0.0), al.tensor(0.0))
+        return sum(scan(advance, first, al.tensor(np.arange(length) + 1.0))[0][:2])
+
+    ours, expected = (
+        value_and_gradients(mode, functools.partial(loss, scan), *[0.5] * 5)[1]
+        for scan in (al.scan, python_scan)
+    )
+    assert ours == expected
+    assert [x is None for x in ours] == [False, True, True, True, length < 3]
+
+
+@pytest.mark.parametrize("depth", range(1, 12, 2))
+def test_a_frozen_sparse_weight_keeps_its_memory_in_a_schedule_with_a_loop(depth):
+    pattern, values = Pattern((3, 3), [0, 4, 5]), al.tensor([1.0, 2.0, 3.0])
+
+    def advance(h, x):
+        return functools.reduce(lambda h, _: al.tanh(h + x), range(depth), h), None
+
+    def f(h):
+        h = al.scan(advance, al.tensor(H), XS)[0] * h
+        return al.sin(SparseLinear(pattern, -9.0, 9.0)(al.cos(al.exp(h) @ W), values)).sum()
+
+    close(*(value_and_gradients(mode, f, H)[1] for mode in ("optimized", "eager")))
 
 
 def recurrent(length="time"):

@@ -19,6 +19,7 @@ PASSES = [
     required(seal_outside_ops),
     required(fold_mode),
     required(store_state),
+    trim_loops,  # so that the next two see who really reads a loop's values
     fuse_softmax_and_cross_entropy,
     pool_before_relu,
     required(save_for_backward),
