@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
+from autograd_lab.core.leaves import Literal
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ir.block import Block, BlockOp
 
@@ -66,9 +67,12 @@ def name_values(
                     stem = f"u{counts['u']}" if is_body else f"t{step.number}"
                     names[x] = fresh(x.name) if x.name else fresh.unique(stem)
             if isinstance(step.op, BlockOp):
-                stems = step.op.input_names([names[x] for x in step.inputs])
-                for inner, stem in zip(step.op.body.inputs, stems):
-                    names[inner] = names.get(inner) or fresh.unique(stem)
+                inputs, outside = step.op.body.inputs, [names[x] for x in step.inputs]
+                for inner, outer, stem in zip(inputs, step.inputs, step.op.input_names(outside)):
+                    # What is handed in whole keeps its name, since the body has its own scope.
+                    is_same = stem == names[outer] and not isinstance(outer, Literal)
+                    is_free = is_same and stem not in map(names.get, inputs)
+                    names[inner] = names.get(inner) or (stem if is_free else fresh.unique(stem))
                 name_all(step.op.body, is_body=True)
 
     name_all(block, is_body=False)

@@ -34,6 +34,7 @@ class PassRecord(NamedTuple):
     steps_after: int
     changed: int
     examples: tuple[Change, ...] = ()
+    back_end: str = ""  # its name, for a pass that runs after the schedule is numbered
 
 
 def block_pass(name: str, reason: str, only: Kinds = Op) -> Callable[[Callable[..., Block]], Pass]:

@@ -248,7 +248,7 @@ def size_of(shape: Iterable[Any]) -> Any:
 
 def broadcast(*shapes: Shape) -> Shape:
     """NumPy's broadcasting rule: align at the right, and stretch sizes of 1."""
-    result = list(max(shapes, key=len, default=()))
+    result = list(max((), (), *shapes, key=len))
     for shape in shapes:
         for axis, size in enumerate(shape, -len(shape)):
             if size is result[axis] or is_same_size(size, 1):

@@ -14,10 +14,9 @@ import numpy as np
 from autograd_lab.compiler.computation import stored_arrays
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.randomness import rewinding_all
-from autograd_lab.core.several import MultiOp
 from autograd_lab.core.showable import Showable
-from autograd_lab.ir.block import Step
-from autograd_lab.ir.interpreter import interpret, run_step
+from autograd_lab.ir.block import BlockOp, Step
+from autograd_lab.ir.interpreter import call, interpret, run_step
 
 if TYPE_CHECKING:
     from autograd_lab.debug.records import NumberedStep
@@ -58,18 +57,21 @@ def profile(trace: Trace, repeats: int) -> Profile:
     # A program does no work for these on a call.
     free = {*executable.repacked, *(whole for whole, _ in executable.placement.parts.values())}
 
-    def timed(step: Step, arrays: list[Any]) -> Sequence[Array]:
-        if step.op.is_view or step.output in free:
+    def timed(step: Step, arrays: list[Any], number: int = 0, times: int = 1) -> Sequence[Array]:
+        op, number = step.op, number or step.number
+        if op.is_view or step.output in free:
             return run_step(step, arrays)
         results = tuple(np.empty(x.shape, x.dtype) for x in step.outputs)
-        out = results if isinstance(step.op, MultiOp) else results[0]
-        run, numbered = (
-            functools.partial(step.op.kernel, *arrays, out=out),
-            schedule[step.number - 1],
-        )
-        seconds[numbered] = seconds.get(numbered, 0) + min(
-            timeit.repeat(run, number=1, repeat=repeats)
-        )
+        if isinstance(op, BlockOp):  # a loop costs its body's steps, once for each iteration
+            given: list[Any] = []
+            op.run(lambda *row: given.append(row) or call(op.body, *row), *arrays, out=results)  # type: ignore[func-returns-value]
+            for first in given[:1]:
+                inner = functools.partial(timed, number=number, times=times * len(given))
+                interpret(op.body, dict(zip(op.body.inputs, first)), inner)
+        else:
+            run = functools.partial(op.kernel, *arrays, out=results[0])
+            best, numbered = min(timeit.repeat(run, number=1, repeat=repeats)), schedule[number - 1]
+            seconds[numbered] = seconds.get(numbered, 0) + times * best
         return results
 
     inputs = stored_arrays(executable.block)

@@ -108,4 +108,6 @@ class Source(str, Showable):
 
 class Passes(tuple[PassRecord, ...], Showable):
     def __repr__(self) -> str:
-        return "\n".join(f"{p.name}: {p.steps_before} → {p.steps_after} steps" for p in self)
+        names = (f"{p.name} (for {p.back_end})" if p.back_end else p.name for p in self)
+        rows = zip(names, self)
+        return "\n".join(f"{name}: {p.steps_before} → {p.steps_after} steps" for name, p in rows)

@@ -74,7 +74,8 @@ class Schedule(Sequence[NumberedStep], Drawable):
 
     @property
     def passes(self) -> Passes:
-        return Passes((*self.computation.passes, *self.executable.passes))
+        later = (each._replace(back_end="NumPy") for each in self.executable.passes)
+        return Passes((*self.computation.passes, *later))
 
     @property
     def flops(self) -> int:

@@ -249,13 +249,14 @@ def _traced(schedule: Schedule, known: Mapping[Tensor, Array]) -> Trace:
     saved: Saved = {}
 
     def run(step: Step, arrays: list[Any]) -> Sequence[Array]:
+        is_known = all(x in known for x in step.outputs)
         if isinstance(step.op, Saving):
             op = step.op.saving()
-            if op is step.op and step.output in known:
+            if op is step.op and is_known:
                 saved[step.number] = [known[x] for x in step.outputs]
             else:
                 saved[step.number] = op.evaluate(step.inputs, arrays)
-        if step.output in known:
+        if is_known:
             return [known[x] for x in step.outputs]
         return saved[step.number] if isinstance(step.op, Saving) else run_step(step, arrays)
 

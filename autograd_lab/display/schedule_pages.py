@@ -200,9 +200,13 @@ def source_html(source: str) -> Html:
 
 
 def passes_html(passes: Passes) -> Html:
-    rows = []
+    rows, back_end = [], ""
     for each in passes:
-        changes = list(dict.fromkeys(each.examples))
+        if each.back_end != back_end:
+            back_end = each.back_end
+            note = "The schedule is now finished. These passes change only its source."
+            rows.append((markup.muted(f"For {back_end}:"), "", markup.muted(note)))
+        changes = [pair for pair in dict.fromkeys(each.examples) if pair.before != pair.after]
         examples = [
             (markup.code(markup.shorten(before, 120)), "→", markup.code(markup.shorten(after, 120)))
             for before, after in changes[:MOST_EXAMPLES]

@@ -150,7 +150,7 @@ class BlockOp(MultiOp, built_in=True):
 
     def input_names(self, outside: Sequence[str]) -> list[str]:
         """What to call the body's inputs, given the names of the op's own."""
-        return [f"{name}_in" for name in outside]
+        return list(outside)
 
     def with_body(self, body: Block) -> Self:
         return replace(self, body=body)

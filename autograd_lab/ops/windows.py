@@ -30,6 +30,9 @@ class Sliding(Op, built_in=True):
     stride: Pair
     dilation: Pair
 
+    def settings(self) -> list[str]:
+        return [setting for setting in super().settings() if setting != "dilation=(1, 1)"]
+
     @property
     def span(self) -> tuple[int, ...]:
         return tuple(gap * (size - 1) + 1 for size, gap in zip(self.size, self.dilation))

@@ -45,9 +45,9 @@ class Scan(Saving, built_in=True, listed=False):
 
     def input_names(self, outside: Sequence[str]) -> list[str]:
         carries, sequences, shared = self.split(outside)
-        return (
-            ["carry"] * len(carries) + [f"{x}_t" for x in sequences] + super().input_names(shared)
-        )
+        roles = (str(x.role) for x in self.body.inputs[: len(carries)])
+        stems = [{"gradient": "d_carry", "total": "total"}.get(role, "carry") for role in roles]
+        return [*stems, *(f"{x}_t" for x in sequences), *shared]
 
     def infer_outputs(self, *inputs: Tensor) -> list[Kind]:
         carries, sequences, shared = ([(x.shape, x.dtype) for x in xs] for xs in self.split(inputs))

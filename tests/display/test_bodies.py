@@ -48,10 +48,7 @@ ODD = {
     "branch inside": branch_inside,
     "branch not taken": lambda w: al.cond(w > 1, lambda x: nested(1, x), al.sin, w),
     "nested": lambda w: nested(3, w),
-    "in a checkpoint": pytest.param(
-        lambda w: al.checkpoint(lambda x: nested(1, x))(w),
-        marks=pytest.mark.xfail(raises=KeyError, reason="Trace.iteration fails on this body"),
-    ),
+    "in a checkpoint": lambda w: al.checkpoint(lambda x: nested(1, x))(w),
     "second derivative": lambda w: al.grad(lambda x: nested(1, x))(w),
 }
 

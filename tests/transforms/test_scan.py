@@ -270,3 +270,17 @@ def escaping():
 def test_mistakes_are_named(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+def test_a_body_calls_things_by_their_names_outside_it():
+    w = al.parameter(2.0, "w")
+    trace = al.trace(al.scan(lambda h, x: (h * w + x, None), w, [1.0, 2.0])[0])
+    forward, backward = (trace.schedule.body(s.number) for s in trace.schedule if s.op == "scan")
+    assert [x.name for x in forward[0].inputs] == ["carry", "w"]
+    assert {x.name for x in backward.sources} >= {"d_carry", "total", "w"}
+
+
+def test_a_profile_counts_a_loops_body_once_for_each_row(monkeypatch):
+    monkeypatch.setattr("timeit.repeat", lambda *_, **__: [1.0])
+    trace = al.trace(al.scan(lambda h, x: (al.sin(h * x), None), al.parameter(1.0), XS[:, 0, 0])[0])
+    assert trace.profile().seconds[trace.schedule[0]] == 2 * 5

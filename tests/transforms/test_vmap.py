@@ -3,8 +3,8 @@ import pytest
 
 import autograd_lab as al
 from autograd_lab import nn
-from autograd_lab.ir.block import BlockOp
 from autograd_lab.core.ordering import topological_order
+from autograd_lab.ir.block import BlockOp
 from autograd_lab.ops.draws import Draw
 from tests.support import MODES, SAMPLES, close, value_and_gradients, varying
 
