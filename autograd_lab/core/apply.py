@@ -81,14 +81,10 @@ def expand_node(op: Any, inputs: Sequence[Tensor]) -> Tensor:
 def apply(op: Op, *operands: Any) -> Tensor:
     """This is `Op.__call__`."""
     given, dtype = to_tensors(op, operands)
-    recording, effects = context.recording, context.effects
-    if not recording:
-        for x in given:
-            if type(x) is not Variable and x is not None and x.array is None and not x.dead:
-                return _stopped(op, given)
-        if context.lazy or (op.__dict__ and not are_known(op.__dict__.values())):
-            return _stopped(op, given)
-    if tracer := context.tracer:
+    recording, tracer, effects = context.recording, context.tracer, context.effects
+    if not recording and (context.lazy or (op.is_composite and not _has_numbers(op, given))):
+        return _stopped(op, given)
+    if tracer:
         given = tracer.admit(op, given)
     if context.branches:
         given = context.branches[-1].admit(op, given)
@@ -98,12 +94,19 @@ def apply(op: Op, *operands: Any) -> Tensor:
         node = make(op, given if dtype is None else cast_all(op, given, dtype))
     except ShapeError as error:
         raise _blaming(op, given, error) from None
+    if not recording and type(node) is Tensor and node.array is None and not node.dead:
+        return _stopped(op, given)
     if recording and (dtype is not None or op.is_composite):
         if not (tracer and type(op) in tracer.opened):
             node.call = (op, tuple(given))  # a graph shows the user's call, not our casts and parts
     if effects is not None and (not op.pure or len(effects) > earlier):
         effects[earlier:] = [node]
     return node
+
+
+def _has_numbers(op: Op, operands: Sequence[Any]) -> bool:
+    are_given = all(x is None or x.array is not None or x.dead for x in operands)
+    return are_given and are_known(vars(op).values())
 
 
 def _stopped(op: Op, operands: Sequence[Any]) -> Tensor:

@@ -18,17 +18,13 @@ from autograd_lab.errors import GraphError, ShapeError
 UNRECORDED = Site(phase="backward")
 
 
-class on_behalf_of:
+def backward_site(node: Tensor) -> Site:
+    return node.site.differentiating(node) if context.recording else UNRECORDED
+
+
+def on_behalf_of(node: Tensor) -> Setting:
     """Marks the tensors made in a `with` block as the backward steps of `node`."""
-
-    def __init__(self, node: Tensor) -> None:
-        self.site = node.site.differentiating(node) if context.recording else UNRECORDED
-
-    def __enter__(self) -> None:
-        self.outer, context.site = context.site, self.site
-
-    def __exit__(self, *_: object) -> None:
-        context.site = self.outer
+    return Setting(site=backward_site(node))
 
 
 def chain_rule(node: Tensor, grad: Tensor, wanted: Set[Tensor]) -> list[tuple[int, Tensor]]:

@@ -36,7 +36,7 @@ def backward(output: Tensor, grad: Any) -> None:
     live = [node for node in order if not node.dead]
     if output._grad is None:
         _refuse_spent_history(live)
-    with Setting(recording=False, branches=(), site=context.site):
+    with Setting(recording=False, branches=()):
         found = backpropagate({output: seed_for(output, grad)}, live)
     if len(found) < len(live):
         live = [*filter((found.keys() | leads_back_to(output)).__contains__, live)]
@@ -111,8 +111,7 @@ def sweep(
     y: Tensor, xs: Collection[Tensor], grad: Any = None, log: list[Term] | None = None
 ) -> dict[Tensor, Tensor]:
     """Backpropagate along the paths from `xs` to `y`, and nowhere else."""
-    with Setting(site=context.site):  # puts it back after any interrupt
-        return sweep_all({y: seed_for(y, grad)}, xs, log)
+    return sweep_all({y: seed_for(y, grad)}, xs, log)
 
 
 def sweep_all(
@@ -128,7 +127,7 @@ def sweep_all(
         if node in on_path or (passes_gradient(node) and not on_path.isdisjoint(node.inputs)):
             on_path.add(node)
             order.append(node)
-    with Setting(site=context.site, in_rule=True):
+    with Setting(in_rule=True):
         return backpropagate(seeds, order, log)
 
 

@@ -217,7 +217,10 @@ def is_known(thing: Any) -> bool:
 
 
 def are_known(things: Collection[Any]) -> bool:
-    return PLAIN.issuperset(map(type, things)) or all(map(is_known, things))
+    for thing in things:  # noqa: SIM110 - every op asks, and a generator costs more
+        if type(thing) not in PLAIN and not is_known(thing):
+            return False
+    return True
 
 
 def is_formula(size: Any) -> bool:

@@ -58,23 +58,23 @@ def _may_be_fractional(scalar: Any) -> bool:
 
 def to_tensors(op: Op, operands: Sequence[Any]) -> tuple[Sequence[Any], DType | None]:
     """The operands as tensors, and the dtype to cast them to, if they do not all have it."""
-    dtype, has_numbers = None, False
-    for position, operand in enumerate(operands):
+    dtype, has_numbers, position = None, False, -1
+    for operand in operands:
+        position += 1
         if not isinstance(operand, Tensor):
             if type(operand) not in (float, int) or op.uncast:
                 break
             has_numbers = True
         elif operand.dtype is not dtype and op.least_kind and position not in op.uncast:
-            if dtype is not None or operand.dtype.kind != "f":
+            if dtype is not None or (dtype := operand.dtype).kind != "f":
                 break
-            dtype = operand.dtype
     else:  # the common case: tensors of one float dtype, and perhaps plain numbers
         if not has_numbers:
             return operands, None
         if dtype is not None:
             given = list(operands)
             for position, operand in enumerate(operands):
-                if type(operand) in (float, int):
+                if not isinstance(operand, Tensor):
                     given[position] = Literal(np.array(operand, dtype))
             return given, None
 

@@ -95,9 +95,9 @@ class ClassLoss(Loss, built_in=True):
 
 def _not_probabilities(rows: Array, axis: int) -> str | None:
     sums = rows.sum(axis, dtype=np.float64)
-    if (wrong := np.abs(sums - 1) > TOLERANCE).any():
+    if np.count_nonzero(wrong := np.abs(sums - 1) > TOLERANCE):
         return f"a row sums to {sums[wrong].flat[0]:.4g}, not to 1"
-    return f"{rows.min():.4g} is negative" if (rows < 0).any() else None
+    return f"{rows.min():.4g} is negative" if np.count_nonzero(rows < 0) else None
 
 
 class CrossEntropy(ClassLoss, built_in=True):
