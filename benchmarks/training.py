@@ -34,11 +34,11 @@ def rows(words):
             ours = times["ours"]
             note = f" ({ratio(ours, times['products'])} × its products)" if len(times) > 3 else ""
             speeds = ratio(times["torch"], ours), ratio(times["jax"], ours)
-            yield workload.title, rule, f"{losses[2][2]:.4f}", duration(ours) + note, *speeds
+            yield workload.title, rule, duration(ours) + note, *speeds
 
 
 def main(*words):
-    header = ["Model", "Optimizer", "Third loss", "Our step", "× PyTorch", "× JAX"]
+    header = ["Model", "Optimizer", "Our step", "× PyTorch", "× JAX"]
     print_table(f"Training steps on {len(os.sched_getaffinity(0))} core(s)", header, rows(words))
 
 
