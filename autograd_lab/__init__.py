@@ -48,6 +48,7 @@ _LOADED_ON_USE = {
     "to_onnx": "files.onnx_export",
     "from_onnx": "files.onnx_import",
     "History": "training",
+    "check_training": "training.checks",
     "Trainer": "widgets.trainer",
     "Stepper": "widgets.stepper",
     "Playground": "widgets.playground",
