@@ -1,0 +1,86 @@
+"""Finds the weights, the layers and the loss function in a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from autograd_lab.core.leaves import Variable
+from autograd_lab.graph.graph import Graph
+from autograd_lab.graph.records import Node
+from autograd_lab.training.metrics import CROSS_ENTROPIES, always_computed
+
+LOSS_FUNCTIONS = (*CROSS_ENTROPIES, "mse_loss")
+
+
+class Layer(NamedTuple):
+    """An op that applies weights to data."""
+
+    node: Node
+    name: str
+    depth: int  # 1 if no other layer comes before it
+    data: list[int]  # the ids of the tensors that it applies them to
+
+
+class Structure:
+    def __init__(self, graph: Graph) -> None:
+        assert graph.loss is not None
+        self.graph, self.nodes = graph, graph.tables.leading_to([graph.loss])
+        self.ops = {node.op for node in self.nodes}
+        self.weights = {
+            node.leaf: node
+            for node in self.nodes
+            if isinstance(node.leaf, Variable)
+            and (node.op == "parameter" or node.leaf.requires_grad)
+        }
+        self.from_feeds = self.after(n for n in self.nodes if n.op in ("input", "target"))
+        self.from_weights = self.after(self.weights.values())
+        self.layers = self._layers()
+
+    def after(self, starts: Iterable[Node]) -> set[int]:
+        """The ids of the tensors whose numbers depend on these nodes."""
+        tensors = {id for node in starts for id in node.outputs}
+        for node in self.nodes:
+            if node.op not in ("ones_like", "zeros_like", "size"):
+                tensors.update(node.outputs if tensors.intersection(node.inputs) else ())
+        return tensors
+
+    @property
+    def loss_functions(self) -> list[Node]:
+        return [node for node in always_computed(self.graph) if node.op in LOSS_FUNCTIONS]
+
+    @property
+    def comparison(self) -> Node | None:
+        """The first loss function that compares the model's scores with something in the data."""
+        for node in self.loss_functions:
+            scores, target = node.inputs[:2]
+            if scores in self.from_weights and target in self.from_feeds - self.from_weights:
+                return node
+        return None
+
+    def _layers(self) -> list[Layer]:
+        layers: list[Layer] = []
+        depths: dict[int, int] = {}
+        weight_names = {node.outputs[0]: node.name for node in self.weights.values()}
+        for node in self.nodes:
+            inputs = [id for id in node.inputs if id is not None]
+            depth = max((depths[id] for id in inputs), default=0)
+            weights = [id for id in inputs if id in weight_names]
+            data = [id for id in inputs if id in self.from_feeds or depths[id]]
+            has_matrix = any(len(self.graph.tensors[id].shape or ()) > 1 for id in weights)
+            if weights and not data:  # still a weight, such as `w.T`
+                weight_names |= dict.fromkeys(node.outputs, weight_names[weights[0]])
+            elif weights and (has_matrix or node.op in ("matmul", "multiply")) and node.op != "add":
+                depth += 1
+                name = name_of(node, weight_names[weights[0]])
+                layers.append(Layer(node, name, depth, data))
+            depths |= dict.fromkeys(node.outputs, depth)
+        return layers
+
+
+def name_of(node: Node, weight: str | None = None) -> str:
+    if node.module:
+        return f"layer {node.module} ({node.op})"
+    if node.name:
+        return f"{node.name} ({node.op})"
+    return f"the {node.op} with {weight}" if weight else node.describe()
