@@ -27,7 +27,9 @@ class Finder:
         errors = [node for node in always_computed(graph) if node.op == "mse_loss"]
         if len(errors) == 1 and (id := errors[0].inputs[1]) is not None:
             is_fed = graph.nodes[graph.tensors[id].node].op in ("input", "target")
-            if is_fed or not graph.outputs:
+            # A diffusion model's target is noise that it draws, and it may return only its loss.
+            outputs = [id for id in graph.outputs.values() if id != graph.loss]
+            if is_fed or not outputs or errors[0].inputs[0] == outputs[0]:
                 return errors[0]
         return None
 

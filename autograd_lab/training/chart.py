@@ -12,7 +12,7 @@ from autograd_lab.core.arrays import Array
 from autograd_lab.display import markup
 from autograd_lab.display.markup import Html, tag
 from autograd_lab.training.curve import Curve
-from autograd_lab.training.history import History
+from autograd_lab.training.history import History, is_share
 
 COLOURS = {"train": "#1F8AD0", "test": markup.ORANGE}  # the palette's blue is dim on a dark theme
 LEFT, RIGHT, TOP, BOTTOM = 48, 14, 24, 32  # margins, in pixels
@@ -186,19 +186,23 @@ def log_axis(least: float, greatest: float) -> Axis:
 
 
 def measure_charts(
-    curves: dict[str, Curve], behind: dict[str, list[Line]], ink: str = "currentColor"
+    curves: dict[str, Curve],
+    behind: dict[str, list[Line]],
+    ink: str = "currentColor",
+    x_label: str = "epoch",
 ) -> list[Html]:
-    """A chart of the losses and, if it is among the curves, one of the accuracy."""
+    """A chart for each measure, such as "loss" for the curves "train_loss" and "test_loss"."""
     charts = []
-    for measure in ("loss", "accuracy"):
+    for measure in dict.fromkeys(name.partition("_")[2] for name in curves):
         lines = [
             Line(curves[name].points, colour, part)
             for part, colour in COLOURS.items()
             if (name := f"{part}_{measure}") in curves
         ]
-        if lines:
-            lines, is_loss = behind.get(measure, []) + lines, measure == "loss"
-            charts.append(chart(lines, measure, "epoch", HALF_PAGE, is_loss, not is_loss, ink))
+        highest = max((y for line in lines for _, y in line.points), default=0)
+        log, percent = measure.endswith("loss"), is_share(measure, highest)
+        lines, title = behind.get(measure, []) + lines, markup.shorten(measure.replace("_", " "))
+        charts.append(chart(lines, title, x_label, HALF_PAGE, log, percent, ink))
     return charts
 
 

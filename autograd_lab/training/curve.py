@@ -40,6 +40,11 @@ class Curve:
             if self._count == self._width:
                 self._close_point()
 
+    def stretch(self, across: float, up: float) -> None:
+        """Multiply every x by one factor, and every y by another."""
+        self._full = [(x * across, y * up) for x, y in self._full]
+        self._x, self._y = self._x * across, self._y * up
+
     def _close_point(self) -> None:
         self._full.append((self._x / self._count, self._y / self._count))
         self._x, self._y, self._count = 0.0, 0.0, 0

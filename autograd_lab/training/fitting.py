@@ -42,7 +42,7 @@ def fit(loop: Loop, epochs: int, progress: bool, between_slices: Callable[[], No
                     return
             latest = list(loop.history.latest().items())[-1:]
             bar.set_postfix_str("".join(f"{name} {value}" for name, value in latest), refresh=False)
-            bar.update(loop.epoch - first + loop.position / loop.train.count - bar.n)
+            bar.update(loop.epoch - first + (loop.progress or 0) - bar.n)
             between_slices()
     finally:
         bar.n, bar.bar_format = loop.epoch - first, FINISHED

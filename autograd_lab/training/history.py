@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 class History(dict[str, list[float]]):
-    """A dict from "train_loss", "test_loss" and "test_accuracy" to lists. A notebook draws it.
+    """A dict from names such as "train_loss" and "test_accuracy" to lists. A notebook draws it.
 
     >>> History(train_loss=[0.9, 0.4], test_loss=[0.7, 0.5], test_accuracy=[0.75, 0.875])
     History of 2 epochs: train loss 0.4, test loss 0.5, test accuracy 87.5%
@@ -18,16 +18,17 @@ class History(dict[str, list[float]]):
 
     @property
     def epochs(self) -> int:
-        return len(self["train_loss"])
+        return len(next(iter(self.values()), ()))
 
     def copy(self) -> History:
         return History({name: list(values) for name, values in self.items()})
 
     def latest(self) -> dict[str, str]:
         """The last epoch's measures in words and short numbers."""
-        formats = {name: ".1%" if name.endswith("accuracy") else ".3g" for name in self}
         return {
-            name.replace("_", " "): format(values[-1], formats[name])
+            name.replace("_", " "): format(
+                values[-1], ".1%" if is_share(name, values[-1]) else ".3g"
+            )
             for name, values in self.items()
             if values
         }
@@ -63,3 +64,8 @@ class History(dict[str, list[float]]):
     def __repr__(self) -> str:
         latest = ", ".join(f"{name} {value}" for name, value in self.latest().items())
         return f"History of {self.epochs:,} epoch{'s' * (self.epochs != 1)}: {latest}".rstrip(": ")
+
+
+def is_share(measure: str, value: float) -> bool:
+    """Whether to show it in per cent. A metric of the user's may be in per cent already."""
+    return measure.endswith("accuracy") and not value > 1

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import operator
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from autograd_lab.core.arrays import Array
-from autograd_lab.core.randomness import generator, rewinding
-from autograd_lab.errors import GraphError, ShapeError
+from autograd_lab.core.randomness import rewinding
 from autograd_lab.runtime.program import Program
+from autograd_lab.training.batches import Batch, Transform, size_of, transformed
 from autograd_lab.training.curve import Curve
 from autograd_lab.training.history import History
-from autograd_lab.training.metrics import Evaluator
-from autograd_lab.training.samples import Feeds, Samples
-from autograd_lab.training.snapshot import Start
+from autograd_lab.training.intake import Intake
+from autograd_lab.training.learner import EpochLosses, Learner, learners_for
+from autograd_lab.training.own_metrics import Metrics, checked_metrics, measure_metrics
+from autograd_lab.training.samples import Feeds
+from autograd_lab.training.snapshot import OtherStreams, Start, rewinding_every_stream
+from autograd_lab.training.sources import Shuffler
 
 Callback = Callable[[History], object]
 
@@ -33,9 +36,10 @@ class Run(NamedTuple):
 
 
 class Loop:
-    """Steps through shuffled batches, and can stop and go on between any two steps.
+    """Steps through batches, and can stop and go on between any two steps.
 
-    `callback(history)` is called after each epoch, and stops the run by returning True.
+    `callback(history)` is called after each epoch, and stops the run by returning True. With a
+    dict of programs, `program`, `optimizer`, `evaluator`, `train` and `test` are the first one's.
 
     >>> x, y, w = al.input("x", (None,)), al.target("y", (None,)), al.parameter(0.0)
     >>> program = al.Graph(loss=al.mse_loss(w * x, y)).compile(optim.SGD([w], lr=0.25))
@@ -46,48 +50,68 @@ class Loop:
 
     def __init__(
         self,
-        program: Program,
+        program: Program | Mapping[str, Program],
         train: Any,
         test: Any = None,
         batch_size: int = 32,
         callback: Callback | None = None,
+        *,
+        transform: Transform | None = None,
+        metrics: Metrics | None = None,
     ) -> None:
-        if not isinstance(program, Program) or program.optimizer is None:
-            raise GraphError(
-                "training needs a program with an optimizer, such as "
-                "al.compile(model, loss, optim.Adam(model.parameters()))"
-            )
-        self.program, self.optimizer = program, program.optimizer
+        self.learners = learners_for(program)
         self.batch_size, self.callback = batch_size, checked_callback(callback)
-        self.train = Samples(program, train, "the training data")
-        self.test = None if test is None else Samples(program, test, "the test data")
-        self.evaluator = Evaluator(program)
-        try:
-            with rewinding():
-                for samples in filter(None, (self.train, self.test)):
-                    self.evaluator.check(samples)
-                self._fixed_part = (
-                    self.evaluator.fixed_part(self.train) if self.train.axes else None
-                )
-        except ShapeError as error:
-            error.add_note("The Trainer tried the model on a few samples. It must take any number.")
-            raise
+        self.metrics = checked_metrics(metrics, test is not None)
+        if taken := [n for n in self.metrics if f"test_{n}" in self._loss_keys("test")]:
+            raise ValueError(f"the history already has 'test_{taken[0]}': rename that metric")
+        with rewinding_every_stream():
+            self.data = Intake(self.learners, train, test, self.batch_size, transform)
+        self._focus_on(self.learners[0])
         self.earlier_runs: deque[Run] = deque(maxlen=EARLIER_RUNS)
-        self._normalizes_batches = bool(program.graph.nodes_of_type("batch_norm"))
         self._clear()
 
+    def _focus_on(self, learner: Learner) -> None:
+        self.learner, self.program, self.optimizer = learner, learner.program, learner.optimizer
+        self.evaluator, self.train, self.test = learner.evaluator, learner.train, learner.test
+
+    def focused_on(self, learner: Learner) -> Loop:
+        """The loop with another of its programs as `program`. It is only for looking at."""
+        twin = copy.copy(self)
+        twin._focus_on(learner)
+        return twin
+
+    def _loss_keys(self, part: str) -> list[str]:
+        return [learner.key(part) for learner in self.learners]
+
     def _clear(self) -> None:
-        tested = [f"test_{name}" for name in self.evaluator.names] if self.test else []
-        self.history = History({name: [] for name in ["train_loss", *tested]})
+        tested = [key for learner in self.learners for key in learner.test_keys]
+        keys = [*self._loss_keys("train"), *tested, *(f"test_{name}" for name in self.metrics)]
+        self.history = History({key: [] for key in keys})
         # The history's measures and "batch_loss", against epochs, in bounded memory.
         self.curves: dict[str, Curve] = defaultdict(Curve)
         self.steps = self.epoch = 0  # how many are finished
-        self.position = 0  # how many samples this epoch has used
-        self._order: Array | None = None
-        self._loss_sum = 0.0
-        self._start: Start | None = None
+        self._counts_in_steps = False  # the batch curves do, until an epoch's length is known
+        self._starts: list[Start | OtherStreams] = []
         self._rates: list[str] = []  # the learning rates and the batch sizes that took steps
         self._sizes: list[str] = []
+        self._begin_epoch()
+
+    def _begin_epoch(self) -> None:
+        self.data.source.restart()
+        self._has_begun = False
+        self._losses = [EpochLosses() for _ in self.learners]
+        self._unfinished: Unfinished | None = None
+
+    @property
+    def position(self) -> int:
+        """How many samples this epoch has used."""
+        return self.data.source.position
+
+    @property
+    def progress(self) -> float | None:
+        """The share of this epoch that is done, or None while its length is unknown."""
+        count = self.data.source.count
+        return None if count is None else min(self.position / count, 1)
 
     @property
     def batch_size(self) -> int:
@@ -103,14 +127,20 @@ class Loop:
         """Train until one of the limits is reached. Returns False at the limit of steps or epochs
         or when the callback stops the run, and True when only the time ran out.
 
-        An epoch that has begun counts as the first. An error leaves the last whole step's state.
+        An epoch that has begun counts as the first. A program whose step raises is unchanged, and
+        training goes on with that program.
         """
         last_step, last_epoch = self.steps + steps, self.epoch + epochs
-        deadline = perf_counter() + seconds
+        deadline, source = perf_counter() + seconds, self.data.source
         while self.steps < last_step and self.epoch < last_epoch:
-            if self.position < self.train.count:
-                self._take_steps(last_step - self.steps, deadline)
-            if self.position == self.train.count:
+            if not self._has_begun:
+                self._prepare()
+            if not source.is_finished():
+                if self.data.is_plain:
+                    self._take_steps(last_step - self.steps, deadline)
+                else:
+                    self._take_turns()
+            if source.is_finished():
                 self._finish_epoch()
                 if self.callback and self.callback(self.history):
                     break
@@ -118,47 +148,58 @@ class Loop:
                 return self.steps < last_step and self.epoch < last_epoch
         return False
 
-    def next_batch(self) -> Feeds:
-        """The batch that the next step takes. Looking at it changes nothing."""
-        with rewinding():
-            order = self._shuffled() if self._order is None else self._order
-        start = self.position % self.train.count
-        return self.train.take(order[start : start + self._next_batches(start)[0]])
+    def next_batch(self, learner: Learner | None = None) -> Feeds:
+        """A program's feeds in the next step. Looking at them changes nothing."""
+        source = self.data.source
+        with rewinding_every_stream():
+            if self._unfinished:
+                batch = self._unfinished.batch
+            else:
+                source = source if source.position and not source.is_finished() else source.fresh()
+                batch = transformed(source.next_batch(self.batch_size), self.data.transform)
+        return (learner or self.learner).samples([batch], "the next batch").feeds
 
     def reset(self) -> None:
         """Go back to just before this run's first step. Its curves join `earlier_runs`."""
-        if self._start is not None:
-            self._start.restore()
+        for start in self._starts:
+            start.restore()
         if self.steps:
             rate = (
                 "scheduled lr" if self._rates == ["scheduled"] else f"lr {' → '.join(self._rates)}"
             )
-            settings = f"{rate}, batch {' → '.join(self._sizes)}" if self.train.axes else rate
-            self.earlier_runs.append(Run(settings, self.curves))
+            size = f", batch {' → '.join(self._sizes)}" * self.data.is_cut
+            if self.progress is not None:  # otherwise its curves are not measured in epochs
+                self.earlier_runs.append(Run(rate + size, self.curves))
         self._clear()
 
-    def _shuffled(self) -> Array:
-        return generator.permutation(self.train.count)
+    def snapshots(self) -> list[Start]:
+        """All that a step could change, as it is now."""
+        return [
+            Start(each.program, each.train.spread(self.samples_per_step)) for each in self.learners
+        ]
 
-    def _next_batches(self, start: int) -> tuple[int, int]:
-        """The size of the batch at `start`, and how many in a row have that size."""
-        size, left = self.batch_size, self.train.count - start
-        count, rest = divmod(left, size)
-        if rest == 1 and self._normalizes_batches:  # one sample has no variance: join the last two
-            count -= 1
-        return (size, count) if count > 0 else (left, 1)
+    @property
+    def samples_per_step(self) -> int:
+        """The batch size, which a loader chooses for itself."""
+        return self.batch_size if self.data.is_cut else self.data.first_batch_size
+
+    def _prepare(self) -> None:
+        if not self._starts:
+            self._starts = [*self.snapshots()]
+            self._starts += [OtherStreams()] if self.data.runs_users_code else []
+        for learner in self.learners:
+            if learner.fixed_part is not None:  # a penalty changes with the weights
+                with rewinding():
+                    learner.fixed_part = learner.evaluator.fixed_part(learner.train) or 0.0
+        self._has_begun = True
 
     def _take_steps(self, limit: float, deadline: float) -> None:
-        if self._start is None:
-            self._start = Start(self.program, self.next_batch())
-        if self._order is None:
-            self._order = self._shuffled()
-            if self._fixed_part is not None:  # a penalty changes with the weights
-                with rewinding():
-                    self._fixed_part = self.evaluator.fixed_part(self.train) or 0.0
-        size, count = self._next_batches(self.position)
+        """The quick way, for one program on arrays: many steps with next to nothing in between."""
+        source = self.data.source
+        assert isinstance(source, Shuffler)
+        size, count = source.next_sizes(self.batch_size)
         fitting = 1 + GATHERED_BYTES // (size * self.train.bytes_per_sample + 1)
-        rows = self._order[self.position : self.position + size * int(min(count, fitting, limit))]
+        rows = source.next_rows(size * int(min(count, fitting, limit)))
         losses: list[float] = []
         step, record = self.program.step, losses.append
         try:
@@ -168,30 +209,74 @@ class Loop:
                     if perf_counter() >= deadline:
                         break
         finally:
-            self._count_steps(losses, size)
+            if losses:
+                self._count_steps([losses], size)
 
-    def _count_steps(self, losses: list[float], size: int) -> None:
-        total = self.train.count
-        if (fixed := self._fixed_part) is not None:  # each batch stands for the whole set
-            losses = [fixed + (loss - fixed) * total / size for loss in losses]
-        self.curves["batch_loss"].extend(self.epoch + self.position / total, size / total, losses)
-        self._loss_sum += sum(losses) * size
-        self.position += size * len(losses)
-        self.steps += len(losses)
-        if losses:
-            lr = self.optimizer.lr
-            _note(self._rates, "scheduled" if callable(lr) else f"{lr:.3g}")
-            _note(self._sizes, str(self.batch_size))
+    def _take_turns(self) -> None:
+        """One step, in which each program in turn trains on the same batch."""
+        if self._unfinished is None:
+            given = self.data.source.next_batch(self.batch_size)
+            step = Unfinished(transformed(given, self.data.transform), size_of(given), [])
+        else:
+            step = self._unfinished
+        batch, size, losses = step
+        for learner in self.learners[len(losses) :]:
+            losses.append(learner.step(batch))
+            self._unfinished = step
+        self._unfinished = None
+        self._count_steps([[loss] for loss in losses], size)
+
+    def _count_steps(self, losses: list[list[float]], size: int) -> None:
+        """Record steps on batches of one size. `losses` has a list for each program."""
+        source, steps = self.data.source, len(losses[0])
+        for learner, own, totals in zip(self.learners, losses, self._losses):
+            totals.add(own, size)
+            curve = self.curves[learner.key("batch")]
+            if (progress := self.progress) is None or source.count is None:
+                curve.extend(self.steps, 1, own)
+                continue
+            if (fixed := learner.fixed_part) is not None:  # each batch stands for the whole set
+                own = [fixed + (loss - fixed) * source.count / size for loss in own]
+            curve.extend(self.epoch + progress, size / source.count, own)
+        self._counts_in_steps = source.count is None
+        source.move_on(size * steps)
+        self.steps += steps
+        rates = (learner.optimizer.lr for learner in self.learners)
+        _note(self._rates, "/".join("scheduled" if callable(lr) else f"{lr:.3g}" for lr in rates))
+        _note(self._sizes, str(self.batch_size))
 
     def _finish_epoch(self) -> None:
-        measures = {"train_loss": self._loss_sum / self.train.count}
-        if self.test:
-            measures |= {f"test_{k}": v for k, v in self.evaluator.measure(self.test).items()}
+        measures = {
+            learner.key("train"): learner.epoch_loss(losses)
+            for learner, losses in zip(self.learners, self._losses)
+        }
+        for learner in self.learners if self.test else ():
+            measures |= learner.measure(self.data.test_parts(learner))
+        if self.metrics:
+            with rewinding_every_stream():
+                parts = self.data.test_parts(self.learner)
+                measures |= measure_metrics(self.metrics, self.learner, parts)
+        if self._counts_in_steps:
+            self._redraw_in_epochs()
         self.epoch += 1
-        self.position, self._order, self._loss_sum = 0, None, 0.0
+        self._begin_epoch()
         for name, value in measures.items():
             self.history[name].append(value)
             self.curves[name].add(self.epoch, value)
+
+    def _redraw_in_epochs(self) -> None:
+        """Now that the first epoch's length is known, its batches can be placed in it."""
+        for learner in self.learners:
+            height = 1 if learner.fixed_part is None else self.steps
+            self.curves[learner.key("batch")].stretch(1 / self.steps, height)
+
+
+class Unfinished(NamedTuple):
+    """A step in which some programs have had their turn, and the next one raised an error."""
+
+    batch: Batch
+    size: int
+    losses: list[float]
 
 
 def _note(values: list[str], value: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,8 +26,26 @@ from autograd_lab.training.samples import Feeds, Samples, sample_axes
 
 BINARY = "binary_cross_entropy_with_logits"
 CROSS_ENTROPIES = ("cross_entropy", "softmax_cross_entropy", BINARY)
+IGNORED = -1
 FILL = "the loss of each answer"  # a feed of our own
 CHUNK = 1024  # samples at a time, so that a large test set needs little memory
+
+
+class Score(NamedTuple):
+    """How a model did on some samples."""
+
+    loss: float
+    right: int = 0
+    answers: int = 0  # those that the loss gives weight to
+    all_right: int = 0
+    all_answers: int = 0
+
+    @staticmethod
+    def accuracy(scores: list[Score]) -> float:
+        """The share of right answers. If the loss gives weight to none, all of them count."""
+        if answers := sum(score.answers for score in scores):
+            return sum(score.right for score in scores) / answers
+        return sum(s.all_right for s in scores) / sum(s.all_answers for s in scores)
 
 
 class Gauge:
@@ -107,12 +125,32 @@ class Evaluator:
     def cross_entropy(self) -> Node | None:
         return self.gauge().cross_entropy
 
-    @property
-    def names(self) -> list[str]:
-        return ["loss", "accuracy"] if self.cross_entropy else ["loss"]
+    def has_right_answers(self, samples: Samples) -> bool:
+        """Whether the cross-entropy's targets are classes, so that an accuracy means something.
+
+        A GAN's targets are made up, and a binary autoencoder's are the shades of its input.
+        """
+        if self.cross_entropy is None or self.cross_entropy.op != BINARY:
+            return self.cross_entropy is not None
+        gauge = self.gauge(feeds := samples.spread(64))
+        assert gauge.cross_entropy is not None
+        ends, target = operands(gauge.cross_entropy), read(gauge.whole, feeds)["target"]
+        if not feeds_behind(gauge.graph, ends["target"]):
+            return bool(target.min() != target.max())
+        is_soft = not np.isin(target, (0, 1)).all()
+        return not any(
+            x.size == target.size > len(x) and (is_soft or (x.ravel() == target.ravel()).all())
+            for name in feeds_behind(gauge.graph, ends["scores"])
+            if (x := feeds[name]).ndim
+        )
 
     def measure(self, samples: Samples) -> dict[str, float]:
         """The loss that `program.loss` gives for the whole set, and the share of right answers."""
+        score = self.score(samples)
+        accuracy = {"accuracy": Score.accuracy([score])} if score.all_answers else {}
+        return {"loss": score.loss, **accuracy}
+
+    def score(self, samples: Samples) -> Score:
         gauge = self.gauge(samples.feeds)
         totals = gauge.totals if samples.count > CHUNK else None
         sums: dict[int, Any] = dict.fromkeys(totals or (), 0.0)
@@ -128,9 +166,7 @@ class Evaluator:
                 answers += int(np.count_nonzero(counted))
                 all_right, all_answers = all_right + int(hits.sum()), all_answers + hits.size
         loss = loss_from(gauge.graph, sums, samples.feeds) if totals else results["loss"].item()
-        if not all_answers:
-            return {"loss": loss}
-        return {"loss": loss, "accuracy": right / answers if answers else all_right / all_answers}
+        return Score(loss, right, answers, all_right, all_answers)
 
     def check(self, samples: Samples) -> None:
         """Raise now for a label, a token or a number that is out of range, not in mid-epoch."""
@@ -168,7 +204,10 @@ class Evaluator:
         return 2 * once - twice if twice - once > 1e-3 * abs(once) else None
 
     def classify(self, feeds: Feeds) -> tuple[Array, Array, int]:
-        """The predicted labels, the true labels, and how many classes there are."""
+        """The predicted labels, the true labels, and how many classes there are.
+
+        Where the loss ignores a whole sample, its true label is `IGNORED`. Padding is left out.
+        """
         assert self.cross_entropy is not None
         gauge = self.gauge(feeds)
         results = read(gauge.whole, feeds)
@@ -178,7 +217,7 @@ class Evaluator:
         is_padded = np.any(counted := gauge.counted(feeds)) and not np.all(counted)
         if is_padded and predicted.size != len(next(iter(feeds.values()))):  # in sequences
             return predicted[counted], true[counted], classes
-        return predicted, true, classes
+        return predicted, np.where(counted, true, IGNORED) if is_padded else true, classes
 
     def labels(self, scores: Array) -> Array:
         assert self.cross_entropy is not None
@@ -224,6 +263,18 @@ def always_computed(graph: Graph) -> list[Node]:
         return [] if tables.nodes[id].op == "merge" else tables.sources(id)
 
     return tables.in_order(reach([tables.tensors[graph.loss].node], sources))
+
+
+def feeds_behind(graph: Graph, tensor: int) -> list[str]:
+    """The feeds whose numbers a tensor depends on. Their shapes alone do not count."""
+    tables = graph.tables
+
+    def sources(id: int) -> list[int]:
+        is_shape_only = tables.nodes[id].op in ("ones_like", "zeros_like", "size")
+        return [] if is_shape_only else tables.sources(id)
+
+    nodes = tables.in_order(reach([tables.tensors[tensor].node], sources))
+    return [str(node.name) for node in nodes if node.op in ("input", "target")]
 
 
 def operands(loss: Node) -> dict[str, int]:

@@ -1,7 +1,10 @@
 """All that training changes, kept so that it can be put back."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from autograd_lab.core.randomness import restore_others, rewinding, save_others
 from autograd_lab.optim import Optimizer
 from autograd_lab.runtime.program import Program
 from autograd_lab.runtime.snapshot import Snapshot, variables_changed_by
@@ -34,3 +37,28 @@ class Start(Snapshot):
         }
         changed = self._python.changes()
         undo(p for p in changed if p.name.startswith("self.") and p.name not in settings)
+
+
+class OtherStreams:
+    """The random streams of Python, NumPy and PyTorch, which a loader or a transform may use."""
+
+    def __init__(self) -> None:
+        self._states = save_others()
+        self._torch = sys.modules.get("torch")  # only if the user has imported it
+        self._torch_state = self._torch and self._torch.get_rng_state()
+
+    def restore(self) -> None:
+        restore_others(self._states)
+        if self._torch:
+            self._torch.set_rng_state(self._torch_state)
+
+
+@contextmanager
+def rewinding_every_stream() -> Iterator[None]:
+    """For running the user's code just to look: training draws what it would have drawn anyway."""
+    others = OtherStreams()
+    try:
+        with rewinding():
+            yield
+    finally:
+        others.restore()

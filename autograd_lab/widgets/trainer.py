@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
+from autograd_lab.errors import GraphError
 from autograd_lab.runtime.program import Program
 from autograd_lab.training import History, Loop, fitting
-from autograd_lab.training.health import Health
+from autograd_lab.training.batches import Transform
+from autograd_lab.training.health import STALL, Health
 from autograd_lab.training.loop import Callback, checked_callback, whole_number
+from autograd_lab.training.own_metrics import Metrics
 from autograd_lab.widgets.panels.columns import column_names
 
 if TYPE_CHECKING:
+    from autograd_lab.training.checks import TrainingReport
     from autograd_lab.widgets.trainer_view import TrainerView
 
 _in_charge: WeakSet[Trainer] = WeakSet()  # for each model, the trainer that used it last
@@ -23,8 +27,12 @@ _in_charge: WeakSet[Trainer] = WeakSet()  # for each model, the trainer that use
 class Trainer(Loop):
     """Trains a program: call `fit`, or leave the trainer at the end of a cell and press Run.
 
-    `train` and `test` are tuples or dicts of feeds. `callback(history)` is called after each
-    epoch, and stops the run by returning True. `classes` names the labels in the pictures.
+    `program` may be a dict of named programs, which step in turn on each batch. `train` and `test`
+    are tuples or dicts of feeds, or loaders that give batches. `callback(history)` is called after
+    each epoch, and stops the run by returning True. `classes` names the labels in the pictures.
+
+    `transform(*batch)` returns the batch to train on. `metrics` is a dict of functions
+    `f(output, *targets)` of the test set. `sample()` returns images, text or points to show live.
 
     >>> x, y, w = al.input("x", (None,)), al.target("y", (None,)), al.parameter(0.0)
     >>> program = al.Graph(loss=al.mse_loss(w * x, y)).compile(optim.SGD([w], lr=0.25))
@@ -35,16 +43,28 @@ class Trainer(Loop):
 
     def __init__(
         self,
-        program: Program,
+        program: Program | Mapping[str, Program],
         train: Any,
         test: Any = None,
         batch_size: int = 32,
         callback: Callback | None = None,
         classes: Sequence[object] | None = None,
+        *,
+        transform: Transform | None = None,
+        metrics: Metrics | None = None,
+        sample: Callable[[], Any] | None = None,
     ) -> None:
-        super().__init__(program, train, test, batch_size, callback)
+        if sample is not None and not callable(sample):
+            raise TypeError(
+                "sample must be a function of no arguments, as in `sample=lambda: make_images()`, "
+                f"but is of type {type(sample).__name__}"
+            )
+        super().__init__(
+            program, train, test, batch_size, callback, transform=transform, metrics=metrics
+        )
+        self.sample = sample
         self.classes = [] if classes is None else [str(name) for name in classes]
-        self.columns = column_names(self, train)
+        self.columns = column_names(self, train) if self.data.is_plain else {}
         self.health = Health(self)
         self._view: TrainerView | None = None
         self.take_charge()
@@ -57,11 +77,14 @@ class Trainer(Loop):
     def take_charge(self) -> None:
         """Pause the live run of any other trainer that shares weights with this one."""
         if not self.is_in_charge:
-            own = set(map(id, self.optimizer.parameters))
+            own = self._weights()
             for other in list(_in_charge):
-                if not own.isdisjoint(map(id, other.optimizer.parameters)):
+                if not own.isdisjoint(other._weights()):
                     _in_charge.discard(other)
             _in_charge.add(self)
+
+    def _weights(self) -> set[int]:
+        return {id(weight) for each in self.learners for weight in each.optimizer.parameters}
 
     def advance(
         self, steps: float = math.inf, epochs: float = math.inf, seconds: float = math.inf
@@ -86,7 +109,20 @@ class Trainer(Loop):
         finally:
             self.callback = own_callback
             self._settle_view()
+        if progress and epochs and self.health.has_stalled():
+            print(f"{STALL} `trainer.check()` runs al.check_training to find out why.")
         return self.history.copy()
+
+    def check(self) -> TrainingReport:
+        """`al.check_training` for this program and its data. It changes nothing."""
+        from autograd_lab.training.checks import check_training  # most runs never need it
+
+        if len(self.learners) > 1:
+            raise GraphError("check is for one program. Give one of yours to al.check_training.")
+        test = self.test and self.test.feeds
+        return check_training(
+            self.program, self.train.feeds, test, batch_size=self.samples_per_step
+        )
 
     def step(self) -> None:
         """Train on the next batch."""
@@ -114,15 +150,16 @@ class Trainer(Loop):
 
     def _show_progress(self) -> None:
         if self._view is not None:
-            self._view.live.show(self._view.draw_progress)
+            self._view.live.show(self._view.follow_fit)
 
     def _ipython_display_(self) -> None:
         self.view.live.display(self.view.widget, self.view.still)
 
     def __repr__(self) -> str:
-        parts = []
-        if self.train.axes:
-            parts.append(f"{self.train.count:,} training samples")
-            parts += [f"{self.test.count:,} test samples"] if self.test else []
+        parts = [learner.name for learner in self.learners if learner.name]
+        if self.data.is_cut:
+            parts.append(f"{self.data.source.count:,} training samples")
+            if self.test and self.data.test_loader is None:
+                parts.append(f"{self.test.count:,} test samples")
             parts.append(f"batch size {self.batch_size}")
         return f"Trainer({', '.join([*parts, f'epoch {self.epoch}', f'step {self.steps}'])})"

@@ -7,6 +7,8 @@ from typing import Any
 
 import ipywidgets as widgets
 
+from autograd_lab.display import markup
+from autograd_lab.optim import Optimizer
 from autograd_lab.training import Loop
 from autograd_lab.widgets.live import Live
 
@@ -16,16 +18,24 @@ SIZES = [2**power for power in range(11)]
 
 class Sliders:
     def __init__(self, loop: Loop, live: Live) -> None:
-        self.loop = loop
-        self.rate = Setting("Learning rate", RATES, live, loop.optimizer, "lr")
-        sizes = [size for size in SIZES if size < loop.train.count]
-        sizes += [loop.train.count] * (loop.train.count <= 4 * SIZES[-1])
+        names: dict[Optimizer, str] = {}  # programs that share an optimizer share its slider
+        for learner in loop.learners:
+            names.setdefault(learner.optimizer, markup.shorten(learner.name, 16))
+        self.rates = [
+            Setting(
+                f"{name} lr" if len(names) > 1 else "Learning rate", RATES, live, optimizer, "lr"
+            )
+            for optimizer, name in names.items()
+        ]
+        self.rate, count = self.rates[0], loop.data.source.count or 1
+        sizes = [size for size in SIZES if size < count] + [count] * (count <= 4 * SIZES[-1])
         self.size = Setting("Batch size", sizes, live, loop, "batch_size")
-        self.widgets = [self.rate.slider, *([self.size.slider] if loop.train.axes else [])]
+        self._settings = [*self.rates, *([self.size] if loop.data.is_cut else [])]
+        self.widgets = [setting.slider for setting in self._settings]
 
     def follow(self) -> None:
-        self.rate.follow()
-        self.size.follow()
+        for setting in self._settings:
+            setting.follow()
 
 
 class Setting:

@@ -4,30 +4,25 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 import ipywidgets as widgets
 
-from autograd_lab.core.randomness import rewinding
 from autograd_lab.display import markup
 from autograd_lab.errors import NumericalError
 from autograd_lab.training.chart import history_bundle
 from autograd_lab.widgets.live import Live
 from autograd_lab.widgets.notices import run_notice
-from autograd_lab.widgets.panels.columns import image_feed
-from autograd_lab.widgets.panels.layers import layers
-from autograd_lab.widgets.panels.predictions import Predictions
-from autograd_lab.widgets.panels.progress import curves, status
-from autograd_lab.widgets.panels.weights import weights
 from autograd_lab.widgets.stepper import Stepper
+from autograd_lab.widgets.trainer_checkup import Checkup
+from autograd_lab.widgets.trainer_progress import curves, status
 from autograd_lab.widgets.trainer_sliders import Sliders
+from autograd_lab.widgets.trainer_tabs import Tabs
 
 if TYPE_CHECKING:
     from autograd_lab.widgets.trainer import Trainer
 
-PANEL_SHARE = 0.05  # of the time, at most, goes to the open tab while training runs
 DIVERGED = "Training paused at step {:,}, on the last weights that were finite. {}"
 
 
@@ -37,9 +32,7 @@ class TrainerView:
         self.live = Live(self._work, self.draw, on_run=trainer.take_charge)
         self._last_epoch = math.inf  # at which the loop pauses by itself
         self._frames: deque[tuple[float, int]] = deque(maxlen=20)  # (time, steps), for the speed
-        self._panel_due = 0.0
-        self._schedule: tuple[int, str] = (0, "")  # a batch size and its drawing
-        self._inspected: tuple[object, int] | None = None  # the rate and size that Inspect shows
+        self._inspected: tuple[object, ...] | None = None  # the settings that Inspect shows
 
         self.sliders = Sliders(trainer, self.live)
         self.buttons = {
@@ -53,27 +46,21 @@ class TrainerView:
         }
         self.status, self.curves, self.stepper = widgets.HTML(), widgets.HTML(), widgets.VBox()
         self.warning = widgets.HTML(layout={"margin": "0"})
-        images = image_feed(trainer, trainer.columns)
-        self._panels: dict[str, Callable[[], str]] = {
-            "Predictions": Predictions(trainer, trainer.classes, trainer.columns, images).draw,
-            "Layers": lambda: layers(trainer),
-            "Weights": lambda: weights(trainer, images),
-            "Schedule": self._draw_schedule,
-        }
-        self.tabs = widgets.Tab([widgets.HTML(layout={"overflow": "auto"}) for _ in self._panels])
-        for index, title in enumerate(self._panels):
-            self.tabs.set_title(index, title)
-        self.live.on_edit(self.tabs, self._open_tab, "selected_index")
+        self.checkup = Checkup(trainer, self.live)
+        self.pages = Tabs(trainer, self.live)
+        self.tabs, self.chooser = self.pages.widget, self.pages.chooser
         buttons = [self.live.button, *self.buttons.values()]
         controls = [
             widgets.HBox(buttons, layout={"margin": "0 16px 0 0"}),
-            widgets.HBox(self.sliders.widgets),
+            widgets.HBox(self.sliders.widgets, layout={"flex_flow": "row wrap"}),
         ]
         self.widget = widgets.VBox(
             [
                 widgets.HBox(controls, layout={"flex_flow": "row wrap"}),
-                *(self.status, self.live.notices, self.warning),
-                *(self.curves, self.stepper, self.tabs),
+                *(self.status, self.live.notices, self.warning, self.checkup.widget),
+                self.curves,
+                *([self.chooser] if len(trainer.learners) > 1 else []),
+                *(self.stepper, self.tabs),
             ],
             layout={"max_width": "1080px"},
         )
@@ -89,6 +76,7 @@ class TrainerView:
         """Pause, and show what code has done to the trainer."""
         self.live.report(None)
         self._close_stepper()
+        self.pages.forget()
         self.live.settle()
 
     def draw(self) -> None:
@@ -97,18 +85,18 @@ class TrainerView:
             self._frames.clear()
             self._last_epoch = math.inf
             self._draw_stepper()
-        elif perf_counter() < self._panel_due:
-            return
-        started, index = perf_counter(), self.tabs.selected_index or 0
-        try:
-            self.warning.value = "" if self.live.error else run_notice(self.trainer)
-            with rewinding():  # a dropout that is pinned on must not move the training's stream
-                content = list(self._panels.values())[index]()
-        except Exception as error:  # a picture that cannot be made is no reason to stop training
-            content = markup.note(f"This tab cannot be drawn. {type(error).__name__}: {error}")
-        self.tabs.children[index].value = content
-        wait = (perf_counter() - started) / PANEL_SHARE if self.live.running else 0
-        self._panel_due = started + wait
+        if not self.live.running or self.pages.is_due:
+            self.pages.draw(self.live.running, also=self._draw_warning)
+
+    def follow_fit(self) -> None:
+        """What is drawn while `fit` runs: the curves, and the samples if they are open."""
+        self.draw_progress()
+        if self.pages.open_title == "Samples" and self.pages.is_due:
+            self.pages.draw(is_training=True)
+
+    def _draw_warning(self) -> None:
+        self.warning.value = "" if self.live.error else run_notice(self.trainer)
+        self.checkup.draw(has_warning=bool(self.warning.value))
 
     def draw_progress(self) -> None:
         self._frames.append((perf_counter(), self.trainer.steps))
@@ -117,6 +105,7 @@ class TrainerView:
         self.status.value = status(self.trainer, speed)
         self.curves.value = curves(self.trainer)
         self.sliders.follow()
+        self.checkup.drop_old_report()
 
     def _advance(self, **limits: float) -> bool:
         self._close_stepper()  # it shows weights that are about to change
@@ -149,13 +138,17 @@ class TrainerView:
             self._open_stepper()
 
     def _open_stepper(self) -> None:
-        trace = self.trainer.program.trace(self.trainer.next_batch())
+        learner = self.pages.learner
+        trace = learner.program.trace(self.trainer.next_batch(learner))
         self.stepper.children = [Stepper(trace)]
-        self._inspected = self.trainer.optimizer.lr, self.trainer.batch_size
+        self._inspected = self._settings()
+
+    def _settings(self) -> tuple[object, ...]:
+        return self.pages.learner, self.pages.learner.optimizer.lr, self.trainer.batch_size
 
     def _draw_stepper(self) -> None:
         """The next step changes with the sliders, and so must the Stepper that shows it."""
-        if self._inspected not in (None, (self.trainer.optimizer.lr, self.trainer.batch_size)):
+        if self._inspected not in (None, self._settings()):
             self._close_stepper()
             self._open_stepper()
 
@@ -164,22 +157,6 @@ class TrainerView:
         for stepper in self.stepper.children:
             self.stepper.children = []
             discard(stepper)
-
-    def _open_tab(self, _: int) -> None:
-        self._panel_due, self._schedule = 0.0, (0, "")
-
-    def _draw_schedule(self) -> str:
-        trainer = self.trainer
-        if self._schedule[0] != trainer.batch_size:
-            sizes = {
-                str(name): size
-                for feed, array in trainer.train.spread(trainer.batch_size).items()
-                for name, size in zip(trainer.program.placeholders[feed].shape, array.shape)
-                if not isinstance(name, int)
-            }
-            drawing = trainer.program.schedule("step", **sizes)._repr_mimebundle_()["text/html"]
-            self._schedule = trainer.batch_size, drawing
-        return self._schedule[1]
 
 
 def discard(widget: Any) -> None:

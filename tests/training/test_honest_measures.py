@@ -156,6 +156,6 @@ def test_every_tab_draws_a_traced_program(name):
     loss, data = (model.loss, (X, X)) if name == "vae" else (al.softmax_cross_entropy, (X, y))
     trainer = al.Trainer(al.compile(model, loss, optim.Adam(model.parameters())), data, data)
     trainer.fit(1, progress=False)
-    pictures = {title: draw() for title, draw in trainer.view._panels.items()}
+    pictures = {title: draw() for title, draw in trainer.view.pages.panels.items()}
     expected = {"digits": "mistakes first", "plane": "decision boundary", "vae": "and the output"}
     assert expected[name] in pictures["Predictions"] and "weight" in pictures["Layers"]
