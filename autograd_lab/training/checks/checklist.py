@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from autograd_lab.core.randomness import rewinding_all, seed
+from autograd_lab.core.randomness import seed
 from autograd_lab.errors import GraphError
 from autograd_lab.runtime.program import Program
 from autograd_lab.training.checks import data, gradients, leaks, learning_rate, losses, units
 from autograd_lab.training.checks.report import DoesNotApply, Finding, Problem, TrainingReport
 from autograd_lab.training.checks.subject import Subject
 from autograd_lab.training.loop import whole_number
+from autograd_lab.training.snapshot import rewinding_every_stream
 
 # A check returns a finding or, if all is well, what it saw. Each may explain the later ones.
 CHECKS: dict[str, Callable[[Subject], Finding | str]] = {
@@ -41,7 +42,7 @@ BAD_NUMBERS = {
 }
 MAY_EXPLAIN = dict.fromkeys(BAD_NUMBERS | {Problem.UNSCALED_INPUTS}, BAD_NUMBERS) | {
     Problem.SAMPLES_LEAK: TRAINS_BADLY | {Problem.SEES_TARGET},
-    Problem.NOT_IN_OPTIMIZER: TRAINS_BADLY,
+    Problem.NOT_IN_OPTIMIZER: TRAINS_BADLY | {Problem.NO_GRADIENT},  # a layer was replaced
     Problem.NO_GRADIENT: TRAINS_BADLY,
     Problem.FIRST_LOSS: TRAINS_BADLY,
     Problem.RATE_TOO_LOW: set(),
@@ -69,7 +70,7 @@ def check_training(
         )
     batch_size = whole_number("batch_size", batch_size, least=1)
     findings, passed, skipped = [], {}, {}
-    with rewinding_all(), np.errstate(all="ignore"):
+    with rewinding_every_stream(), np.errstate(all="ignore"):
         seed(0)  # the same model always gets the same report
         subject = Subject(program, train, test, batch_size)
         for name, check in CHECKS.items():

@@ -22,7 +22,7 @@ STANDARDISE = (
 
 def check_input_scale(subject: Subject) -> Finding | str:
     """Looks at what reaches the first layers, since the model may scale its inputs itself."""
-    structure, largest = subject.structure, {}
+    structure, largest = subject.structure, dict[str, float]()
     from_inputs = structure.after(node for node in structure.nodes if node.op == "input")
     for layer in (layer for layer in structure.layers if layer.depth == 1):
         for id in from_inputs.intersection(layer.data):

@@ -20,9 +20,11 @@ def check_optimizer(subject: Subject) -> Finding | str:
     lacking = [weight for weight in _connected(subject.structure) if weight not in held]
     if not lacking:
         return "The optimizer has every parameter that gets a gradient."
-    if subject.structure.loss_functions and not subject.structure.comparison:
-        if held.intersection(subject.trainable):
-            raise DoesNotApply("Its targets are not data. As in a GAN, it may train one part only.")
+    if subject.structure.is_adversarial and held.intersection(subject.trainable):
+        raise DoesNotApply("It looks like part of a GAN, which trains one network at a time.")
+    if held.intersection(subject.trainable) and _looks_trained(max(lacking, key=lambda w: w.size)):
+        names = _names(subject, lacking)
+        raise DoesNotApply(f"It lacks {names}. They look trained, so that is probably meant.")
     return Finding(
         Problem.NOT_IN_OPTIMIZER,
         f"No step changes {_names(subject, lacking)}, although the loss has a gradient there.",
@@ -61,9 +63,11 @@ def check_zeros(subject: Subject) -> Finding | str:
         raise DoesNotApply("A branch that is not taken rightly gets no gradient.")
     subject.require_finite()
     # A bias can have no effect and do no harm, as before a batch norm.
-    stuck = [weight for weight in _connected(subject.structure) if weight.ndim > 1]
-    stuck = _with_zero_gradient(stuck, subject.runs, subject.structure)
-    if stuck and not subject.has_learnt:  # a last layer that starts at 0 blocks only the first step
+    weights = [weight for weight in _connected(subject.structure) if weight.ndim > 1]
+    stuck = _with_zero_gradient(weights, subject.runs, subject.structure)
+    if stuck and len(stuck) == len(weights) and subject.has_learnt:
+        raise DoesNotApply("The model has nothing left to learn from these samples.")
+    if stuck:  # a last layer that starts at 0 blocks only the first step
         trials = subject.trials()
         with trials.undone():
             trials.train(subject.train.batches[:5])
@@ -104,6 +108,16 @@ def check_depth(subject: Subject) -> Finding | str:
         "Start the weights with `nn.init.kaiming_normal`, and prefer ReLU to sigmoid. In a deep "
         "network, add normalisation layers or residual connections.",
     )
+
+
+def _looks_trained(weight: Variable) -> bool:
+    """Training gives a matrix some strong directions, which random numbers do not have."""
+    if weight.ndim < 2 or not np.isfinite(weight.value).all():
+        return False
+    matrix = weight.value.reshape(weight.shape[0], -1)[:512, :512].astype(float)
+    # The largest singular value of a random m by n matrix is close to σ(√m + √n).
+    if_random = matrix.std() * np.sqrt(matrix.shape).sum()
+    return bool(np.linalg.norm(matrix - matrix.mean(), 2) > 1.2 * if_random)
 
 
 def _connected(structure: Structure) -> list[Variable]:

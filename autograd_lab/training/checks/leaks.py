@@ -10,6 +10,7 @@ from autograd_lab.core.arrays import Array
 from autograd_lab.training.checks.report import DoesNotApply, Finding, Problem
 from autograd_lab.training.checks.scoring import by_answer
 from autograd_lab.training.checks.subject import Subject
+from autograd_lab.training.samples import Feeds
 
 ROUNDING = 1e-4  # a smaller change, relative to the largest number, is no change
 
@@ -25,15 +26,15 @@ def check_samples_are_separate(subject: Subject) -> Finding | str:
             raise DoesNotApply("A batch norm mixes the samples on purpose, even in evaluation.")
         if node.op == "switch":
             raise DoesNotApply("The model chooses one branch for the whole batch.")
-    before = subject.answers(batch)
+    before = _first_answers(subject)
 
     def moved_by(replaced: Array) -> Array:
         after = subject.answers(subject.train.take(batch, np.where(replaced, rows - 1, rows)))
         moved = _moved(before["scores"], after["scores"])
         if loss := subject.evaluated.comparison:  # an answer belongs to the sample of its target
-            moved = by_answer(loss, moved, moved).any(-1)
-            moved |= by_answer(loss, before["target"] != after["target"], after["scores"]).any(-1)
-        return np.asarray(moved)
+            other_target = by_answer(loss, before["target"] != after["target"], moved).any(-1)
+            return np.asarray(by_answer(loss, moved, moved).any(-1) | other_target)
+        return moved
 
     for half in (rows % 2 == 0, rows < len(rows) // 2):
         if (both := moved_by(half) & moved_by(~half)).any():
@@ -55,8 +56,10 @@ def _suspect(subject: Subject) -> str:
             old, new = graph.tensors[id].shape, graph.tensors[node.outputs[0]].shape or ()
             is_reshaped = node.op == "reshape" and old and str(old[0]) not in str(new[:1])
             if is_reshaped or node.attributes.get("axis") in (0, (0,)):
-                line = f", in: {node.site.line.text}" if node.site.line else ""
-                return f" Look at the {node.op} from {old} to {new}{line.removesuffix(', in: ')}"
+                line = node.site.line and node.site.line.text
+                return f" Look at the {node.op} from {old} to {new}" + (
+                    f" in: {line}" if line else "."
+                )
     return ""
 
 
@@ -67,7 +70,7 @@ def check_target_is_hidden(subject: Subject) -> Finding | str:
     loss, trained = subject.evaluated.comparison, subject.structure.comparison
     if loss is None or trained is None or count < 4 or set(subject.train.axes.values()) != {0}:
         raise DoesNotApply("It needs a cross-entropy or a squared error, and a row per sample.")
-    before = subject.answers(batch)
+    before = _first_answers(subject)
     target = by_answer(loss, before["target"], before["scores"])
     counted = subject.runs[0].compared(trained)[2]
     if target.shape[-1] != 1 or target.size != counted.size or target.size % count:
@@ -95,7 +98,7 @@ def check_target_is_hidden(subject: Subject) -> Finding | str:
         if by_answer(loss, moved, moved).any(-1).reshape(count, -1)[:, position].any():
             evidence = (
                 f"The target at position {position} is the input {name!r} at position "
-                f"{position + shift}. Changing that input changed the answer at position {position}."
+                f"{position + shift}. Changing that input changed the answer for that target."
             )
             is_shifted = shift and target.shape[1] > 1
             return Finding(Problem.SEES_TARGET, evidence, MASK if is_shifted else SHIFT)
@@ -119,6 +122,14 @@ def _shifts(target: Array, counted: Array, table: Array) -> Iterator[int]:
         wanted, given = target[:, :overlap][where], table[:, shift : shift + overlap][where]
         if width > 1 and len(np.unique(wanted)) > 1 and np.array_equal(wanted, given):
             yield shift
+
+
+def _first_answers(subject: Subject) -> Feeds:
+    count, answers = subject.train.count(subject.batch), subject.answers(subject.batch)
+    others = subject.answers(subject.train.take(subject.batch, np.arange(count) - 1))
+    if not _moved(answers["scores"], others["scores"]).any():
+        raise DoesNotApply("The model gives every sample the same answer so far.")
+    return answers
 
 
 def _moved(before: Array, after: Array) -> Array:

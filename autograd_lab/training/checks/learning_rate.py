@@ -21,8 +21,8 @@ CRAWL = 0.01  # a rate is far too low if it makes this share of the progress tha
 
 
 def check_learning_rate(subject: Subject) -> Finding | str:
-    if subject.structure.loss_functions and not subject.structure.comparison:
-        raise DoesNotApply("Its targets are not data. As in a GAN, a lower loss may be no better.")
+    if subject.structure.is_adversarial:
+        raise DoesNotApply("It looks like part of a GAN, where a lower loss may be no better.")
     trials = subject.trials(copy_of(subject.optimizer))
     batches = [subject.train.batches[i % len(subject.train.batches)] for i in range(STEPS)]
     rates = _rates(trials.optimizer)
@@ -54,7 +54,9 @@ def check_learning_rate(subject: Subject) -> Finding | str:
     if abs(start - end) < CRAWL * abs(start):
         higher = _best_factor(loss_at, 10, start)
         progress = start - loss_at(higher)
-        if higher >= 100 and progress > clear and start - end < CRAWL * progress:
+        # A run this short may still be on a plateau. Then less progress counts, at a wider gap.
+        is_clear = progress > clear or (higher >= 10_000 and progress > clear / 10)
+        if higher >= 100 and is_clear and start - end < CRAWL * progress:
             return finding(Problem.RATE_TOO_LOW, higher)
     return seen
 

@@ -9,8 +9,10 @@ import numpy as np
 
 from autograd_lab.core.arrays import Array
 from autograd_lab.graph.records import Node
+from autograd_lab.ops.modes import FollowsMode
 from autograd_lab.training.checks.report import DoesNotApply, Finding, Problem
 from autograd_lab.training.checks.scoring import score
+from autograd_lab.training.checks.structure import REGRESSION
 from autograd_lab.training.checks.subject import Subject
 from autograd_lab.training.samples import Feeds
 
@@ -43,6 +45,7 @@ def check_first_loss(subject: Subject) -> Finding | str:
             f"The cross-entropy is {now.loss:.3g}. Equal odds for all {now.classes} classes "
             f"would give ln {now.classes} = {expected:.3g}."
         )
+        seen += " The model has learnt something already." * subject.has_learnt
         cure = "The model is confidently wrong. Start its last layer with smaller weights."
     else:
         is_high = now.loss > max(10 * now.guess, 1000)
@@ -73,17 +76,16 @@ def check_one_batch(subject: Subject) -> Finding | str:
     if math.isnan(share_left()):
         raise DoesNotApply("The samples that were tried all have the same target.")
     # In a sequence, equal beginnings go on in different ways, so some of the loss must stay.
-    goal = IMPROVED if counted.size > count and loss.op != "mse_loss" else FITTED
+    goal = IMPROVED if counted.size > count and loss.op not in REGRESSION else FITTED
     best = _lowest(subject, batch, share_left, goal)
     seen = f"On {len(rows)} samples, trial runs brought the loss to {best:.0%} of a fixed guess's."
     return seen if best < goal else _cannot_fit(f"{seen} It should fall below {goal:.0%}.")
 
 
 def _has_noise(subject: Subject) -> bool:
-    return any(
-        node.operation and not node.operation.pure and node.op not in ("dropout", "batch_norm")
-        for node in subject.structure.nodes
-    )
+    """Whether the model draws random numbers, other than for dropout, as a VAE does."""
+    ops = (node.operation for node in subject.structure.nodes)
+    return any(op and not op.pure and not isinstance(op, FollowsMode) for op in ops)
 
 
 def _check_loss_falls(subject: Subject) -> Finding | str:
@@ -111,14 +113,14 @@ def _rows_to_learn(subject: Subject, loss: Node) -> Array:
     """Samples that the model can tell apart, with targets that differ, and few for its size."""
     count, answers = subject.train.count(subject.batch), subject.answers(subject.batch)
     most = sum(weight.size for weight in subject.trainable) // WEIGHTS_PER_SAMPLE
-    most = min(max(most, 2), 4 if loss.op == "mse_loss" else 12)  # noise is slow to learn by heart
+    most = min(max(most, 2), 4 if loss.op in REGRESSION else 12)  # noise is slow to learn by heart
     if any(x.shape[:1] != (count,) for x in answers.values()):
         return np.arange(min(most, count))
     rows = np.unique(answers["scores"].reshape(count, -1), axis=0, return_index=True)[1]
     rows = np.sort(rows) if len(rows) >= min(most, 4) else np.arange(count)
     targets = answers["target"].reshape(count, -1)[rows]
     by_target = rows[np.lexsort(targets.T)]
-    return by_target[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]
+    return np.take(by_target, np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int))
 
 
 def _lowest(subject: Subject, batch: Feeds, measure: Callable[[], float], goal: float) -> float:

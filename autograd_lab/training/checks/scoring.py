@@ -9,6 +9,7 @@ import numpy as np
 
 from autograd_lab.core.arrays import Array
 from autograd_lab.graph.records import Node
+from autograd_lab.training.checks.structure import REGRESSION
 from autograd_lab.training.metrics import BINARY
 
 TINY = 1e-30  # under a logarithm
@@ -30,7 +31,7 @@ class Score(NamedTuple):
 
 
 def by_answer(loss: Node, array: Array, scores: Array) -> Array:
-    """The scores, or a target or a gradient for them, with a last axis for each answer's numbers."""
+    """Scores, targets or gradients, with each answer's numbers along the last axis."""
     if "axis" in loss.attributes and array.ndim == scores.ndim:
         return np.moveaxis(array, loss.attributes["axis"], -1)
     return array[..., None]
@@ -49,7 +50,7 @@ def counted_answers(loss: Node, scores: Array, target: Array, gradient: Array | 
 def score(loss: Node, scores: Array, target: Array, counted: Array) -> Score:
     z = by_answer(loss, scores, scores)[counted].astype(float)
     t = by_answer(loss, target, scores)[counted].astype(float)
-    if loss.op == "mse_loss":
+    if loss.op in REGRESSION:
         guesses = np.broadcast_to(np.atleast_1d(target).mean(0), target.shape)[counted]
         return Score(np.mean((z - t) ** 2), np.mean((guesses - t[:, 0]) ** 2), 0.0, 0)
     if loss.op == BINARY:  # two classes, of which the first scores 0
@@ -57,10 +58,10 @@ def score(loss: Node, scores: Array, target: Array, counted: Array) -> Score:
     elif target.ndim < scores.ndim:
         t = (t == np.arange(z.shape[1])).astype(float)
     if loss.op == "cross_entropy":
-        z = np.log(z + TINY)
+        z = _log(z)
     log_p = np.maximum(z - np.logaddexp.reduce(z, axis=1, keepdims=True), -1 / TINY)
-    losses = (-(t * logs).sum(1).mean() for logs in (log_p, _log(t.mean(0)), _log(t)))
-    return Score(*losses, z.shape[1])  # type: ignore[call-arg]
+    mean, guess, least = (-(t * logs).sum(1).mean() for logs in (log_p, _log(t.mean(0)), _log(t)))
+    return Score(mean, guess, least, classes=z.shape[1])
 
 
 def _log(p: Array) -> Array:

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from autograd_lab.core.leaves import Variable
 from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.records import Node
-from autograd_lab.training.metrics import CROSS_ENTROPIES, always_computed
+from autograd_lab.training.metrics import BINARY, CROSS_ENTROPIES, always_computed
 
-LOSS_FUNCTIONS = (*CROSS_ENTROPIES, "mse_loss")
+REGRESSION = ("mse_loss", "l1_loss", "huber_loss")
+LOSS_FUNCTIONS = (*CROSS_ENTROPIES, *REGRESSION)
 
 
 class Layer(NamedTuple):
@@ -48,6 +49,11 @@ class Structure:
     @property
     def loss_functions(self) -> list[Node]:
         return [node for node in always_computed(self.graph) if node.op in LOSS_FUNCTIONS]
+
+    @property
+    def is_adversarial(self) -> bool:
+        """Whether it makes up its own "real" and "fake" labels, as a GAN does."""
+        return not self.comparison and any(node.op == BINARY for node in self.loss_functions)
 
     @property
     def comparison(self) -> Node | None:

@@ -20,7 +20,7 @@ from autograd_lab.runtime.snapshot import Snapshot
 from autograd_lab.training.checks.excerpt import Excerpt
 from autograd_lab.training.checks.report import DoesNotApply
 from autograd_lab.training.checks.scoring import Score, counted_answers, score
-from autograd_lab.training.checks.structure import Structure
+from autograd_lab.training.checks.structure import Structure, name_of
 from autograd_lab.training.checks.trials import Trials, copy_of, with_optimizer
 from autograd_lab.training.metrics import operands, read, watching
 from autograd_lab.training.samples import Feeds
@@ -68,19 +68,20 @@ class Subject:
         self.structure = Structure(first.graph)
         self.trainable = [weight for weight in self.structure.weights if weight.requires_grad]
         size = sum(array.nbytes for array in first.trace.arrays.values() if array is not None)
-        others = map(self.run, self.train.batches[1 : min(TRACES, TRACED_BYTES // size)])
-        # A batch of another shape may have another graph.
-        self.runs = [first, *(run for run in others if run.graph is first.graph)]
+        alike = [each for each in self.train.batches if _shapes(each) == _shapes(self.batch)]
+        self.runs = [first, *map(self.run, alike[1 : min(TRACES, TRACED_BYTES // size)])]
 
     def run(self, batch: Feeds) -> Run:
-        return Run(self.program.trace(**batch))
+        return Run(self.program.trace(batch))
 
     def name_of(self, weight: Variable) -> str:
         if (node := self.structure.weights.get(weight)) and node.name:
             return node.name
         models = (x for x in self.program.__reduce__()[1] if isinstance(x, Module))
         names = (name for model in models for name, x in model.named_parameters() if x is weight)
-        return next(names, weight.name or f"a parameter of shape {weight.shape}")
+        users = (each for each in self.structure.nodes if node and node.outputs[0] in each.inputs)
+        place = next((f" in {name_of(user)}" for user in users), "")
+        return next(names, weight.name or f"the parameter of shape {weight.shape}{place}")
 
     @cached_property
     def is_finite(self) -> bool:
@@ -99,7 +100,10 @@ class Subject:
             return None
         compared = (run.compared(loss) for run in self.runs)
         scores = [score(loss, *arrays) for arrays in compared if arrays[2].any()]
-        return Score(*np.mean(scores, axis=0)[:3], scores[0].classes) if scores else None
+        if not scores:
+            return None
+        mean, guess, least, classes = np.mean(scores, axis=0)
+        return Score(mean, guess, least, round(classes))
 
     @cached_property
     def blank_loss(self) -> float:
@@ -117,7 +121,7 @@ class Subject:
     def has_learnt(self) -> bool:
         """Whether it is clearly better than a guess. A count of steps would miss loaded weights."""
         if self.score is not None:
-            return self.score.share_left < 0.9
+            return bool(self.score.share_left < 0.9)
         return self.runs[0].loss < 0.8 * self.blank_loss
 
     def trials(self, optimizer: Optimizer | None = None) -> Trials:
@@ -146,7 +150,8 @@ class Subject:
 
     @cached_property
     def _reader(self) -> Program:
-        graph = self.evaluated.graph
+        graph = self.evaluated.graph.copy()
+        graph.tables.calls.clear()  # or it would object when a trial changes the model's state
         if loss := self.evaluated.comparison:
             return watching(graph, operands(loss)).compile()
         behind_loss = {id for node in self.evaluated.nodes for id in node.outputs}
@@ -154,3 +159,7 @@ class Subject:
             if graph.tensors[id].shape and id in behind_loss:
                 return watching(graph, {"scores": id}).compile()
         raise DoesNotApply("The model returns no answers for single samples.")
+
+
+def _shapes(batch: Feeds) -> list[tuple[int, ...]]:
+    return [array.shape for array in batch.values()]
