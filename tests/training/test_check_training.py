@@ -114,6 +114,18 @@ def all_zeros():
     return compiled(model), DIGITS.train
 
 
+def in_groups(body_lr, head_lr):
+    model = mlp(64, 32, 10)
+    groups = [{"params": model[0].parameters(), "lr": body_lr}, {"params": model[2].parameters()}]
+    return al.compile(model, al.softmax_cross_entropy, optim.Adam(groups, head_lr)), DIGITS.train
+
+
+def padded(model):
+    is_padding = np.arange(8) >= 4 + np.arange(len(TEXT))[:, None] % 5
+    program = compiled(model, loss=lambda z, y: al.softmax_cross_entropy(z, y, ignore_index=-100))
+    return program, (np.where(is_padding, 0, TEXT[:, :-1]), np.where(is_padding, -100, TEXT[:, 1:]))
+
+
 def loader(inputs, labels):
     return lambda: ((inputs[i : i + 50], labels[i : i + 50]) for i in range(0, len(inputs), 50))
 
@@ -131,6 +143,8 @@ HEALTHY = {
     "recurrent": lambda: (compiled(Recurrent()), NEXT_TOKEN),
     "regression": lambda: (compiled(mlp(1, 16, 1), loss=al.mse_loss), WAVE),
     "own loss": lambda: (compiled(VAE(), loss=None), X),
+    "padding": lambda: padded(Recurrent()),
+    "groups": lambda: in_groups(1e-5, 0.01),
     "frozen body": frozen_body,
     "trained body": trained_body,
     "warm-up": lambda: (compiled(mlp(64, 32, 10), lambda n: min(n, 900) * 1e-5), DIGITS.train),
@@ -150,6 +164,8 @@ MISTAKES = [
     (Problem.UNSCALED_INPUTS, "tiny", lambda: (compiled(mlp(64, 10)), loader(X / 255, LABELS))),
     (Problem.RATE_TOO_HIGH, "lr=1,", lambda: (compiled(mlp(64, 32, 10), 1.0), DIGITS.train)),
     (Problem.RATE_TOO_HIGH, "lr=3,", raised_rate),
+    (Problem.RATE_TOO_HIGH, "lr=10,", lambda: in_groups(10, 0.01)),
+    (Problem.SEES_TARGET, "position 1", lambda: padded(Recurrent(reverse=True))),
     (Problem.RATE_TOO_HIGH, "overflow", lambda: (compiled(VAE(), 1e3, None, optim.SGD), X)),
     (Problem.RATE_TOO_LOW, "lr=1e-05", lambda: (by_hand(1e-5), DIGITS.train)),
     (Problem.NOT_IN_OPTIMIZER, "0.weight", lambda: (head_only(mlp(64, 32, 10)), DIGITS.train)),
@@ -254,6 +270,21 @@ def test_symptoms_follow_their_cause_and_a_separate_mistake_stands_alone():
     assert [each.name for each in report.causes] == [Problem.UNSCALED_INPUTS, Problem.TEST_IN_TRAIN]
     assert Problem.FIRST_LOSS in [each.name for each in report.symptoms_of(report.causes[0])]
     assert repr(report).startswith("Found 2 problems.\n\n✗ Unscaled inputs")
+
+
+def test_a_cast_to_the_dtype_of_the_weights_is_no_layer():
+    report = al.check_training(compiled(mlp(64, 32, 10).astype(np.float64)), DIGITS.train)
+    assert "layer 0 (linear)" in report.passed["Input scale"]
+    assert "Gradients by depth" in report.skipped
+
+
+def test_a_policy_need_not_learn_the_actions_that_were_punished():
+    def loss(scores, actions, returns):
+        return (al.softmax_cross_entropy(scores, actions, reduction="none") * returns).mean()
+
+    returns = np.random.default_rng(0).normal(size=len(X))
+    report = al.check_training(compiled(mlp(64, 32, 10), loss=loss), (X, LABELS, returns))
+    assert report and "REINFORCE" in report.skipped["Fitting one batch"], report
 
 
 def test_the_suggested_rate_passes_the_check():

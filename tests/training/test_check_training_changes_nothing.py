@@ -33,6 +33,10 @@ class Counting(optim.SGD):
         super().step()
 
 
+def in_groups(weights, lr):
+    return optim.Adam([{"params": weights[:2], "lr": lr / 2}, {"params": weights[2:]}], lr)
+
+
 def in_mid_training(rule):
     al.seed(0)
     model = Stateful()
@@ -58,7 +62,7 @@ def present_and_future(model, program):
     }
 
 
-@pytest.mark.parametrize("rule", [optim.Adam, Counting])
+@pytest.mark.parametrize("rule", [optim.Adam, Counting, in_groups])
 def test_a_check_leaves_no_mark(rule):
     expected = present_and_future(*in_mid_training(rule))
     model, program = in_mid_training(rule)

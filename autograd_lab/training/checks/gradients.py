@@ -8,7 +8,7 @@ from autograd_lab.core.leaves import Variable
 from autograd_lab.core.showable import count
 from autograd_lab.graph.tables import reach
 from autograd_lab.training.checks.report import DoesNotApply, Finding, Problem, listed
-from autograd_lab.training.checks.structure import Structure
+from autograd_lab.training.checks.structure import Structure, read_by
 from autograd_lab.training.checks.subject import Run, Subject
 
 VANISHED, EXPLODED = 1e-4, 1e3  # the first layer's gradient, over the last layer's
@@ -125,8 +125,9 @@ def _connected(structure: Structure) -> list[Variable]:
     tables = structure.graph.tables
 
     def sources(id: int) -> list[int]:
-        op = tables.nodes[id].operation
-        return tables.sources(id) if op is not None and op.passes_gradient else []
+        node = tables.nodes[id]
+        passes = node.operation is not None and node.operation.passes_gradient
+        return [tables.tensors[x].node for x in read_by(node)] if passes else []
 
     reached = set(reach([structure.nodes[-1].id], sources))
     return [w for w, node in structure.weights.items() if w.requires_grad and node.id in reached]

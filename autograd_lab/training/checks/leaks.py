@@ -40,7 +40,7 @@ def check_samples_are_separate(subject: Subject) -> Finding | str:
         if (both := moved_by(half) & moved_by(~half)).any():
             return Finding(
                 Problem.SAMPLES_LEAK,
-                f"In evaluation mode, {both.sum():,} of {both.size:,} answers changed when other "
+                f"At least {both.sum():,} of {both.size:,} answers changed when only other "
                 f"samples of the batch were replaced.{_suspect(subject)}",
                 "Keep the samples on an axis of their own. Swap axes with `transpose`, never with "
                 "`reshape`, and check the `axis` of each softmax, mean and sum.",
@@ -58,7 +58,7 @@ def _suspect(subject: Subject) -> str:
             if is_reshaped or node.attributes.get("axis") in (0, (0,)):
                 line = node.site.line and node.site.line.text
                 return f" Look at the {node.op} from {old} to {new}" + (
-                    f" in: {line}" if line else "."
+                    f", in `{line}`." if line else "."
                 )
     return ""
 
@@ -118,9 +118,11 @@ def _shifts(target: Array, counted: Array, table: Array) -> Iterator[int]:
     # A single target that repeats an early input is a test of memory, and no mistake.
     for shift in [width - 1] if length == 1 else range(min(width // 2 + 1, 64)):
         overlap = min(length, width - shift)
-        where = counted[:, :overlap]
-        wanted, given = target[:, :overlap][where], table[:, shift : shift + overlap][where]
-        if width > 1 and len(np.unique(wanted)) > 1 and np.array_equal(wanted, given):
+        wanted, where = target[:, :overlap], counted[:, :overlap]
+        agrees = wanted == table[:, shift : shift + overlap]
+        excused = 1 if shift and overlap >= 4 else 0  # a padded input lacks the last target
+        is_copy = (where & ~agrees).sum(1).max() <= excused
+        if width > 1 and is_copy and len(np.unique(wanted[where & agrees])) > 1:
             yield shift
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from autograd_lab.optim import Optimizer
 from autograd_lab.training.checks.report import DoesNotApply, Finding, Problem
 from autograd_lab.training.checks.subject import Subject
 from autograd_lab.training.checks.trials import copy_of
@@ -25,15 +24,16 @@ def check_learning_rate(subject: Subject) -> Finding | str:
         raise DoesNotApply("It looks like part of a GAN, where a lower loss may be no better.")
     trials = subject.trials(copy_of(subject.optimizer))
     batches = [subject.train.batches[i % len(subject.train.batches)] for i in range(STEPS)]
-    rates = _rates(trials.optimizer)
-    rate = max(_peak(each) for _, each in rates)
+    groups = trials.optimizer.param_groups
+    rates = [_peak(group["lr"]) for group in groups]
+    rate = max(rates)
     if rate == 0:
         return Finding(Problem.RATE_TOO_LOW, "The learning rate is 0.", "Set `lr` above 0.")
 
     @functools.cache
     def loss_at(factor: float) -> float:
-        for set_rate, each in rates:
-            set_rate(factor * _peak(each))
+        for group, each in zip(groups, rates):
+            group["lr"] = factor * each
         with trials.undone():
             return float(np.mean(trials.train(batches)[-LAST:]))
 
@@ -44,7 +44,10 @@ def check_learning_rate(subject: Subject) -> Finding | str:
 
     def finding(problem: Problem, factor: float) -> Finding:
         evidence = f"{seen} At lr={rate * factor:.3g}, they take it to {loss_at(factor):.3g}."
-        return Finding(problem, evidence, f"Try a learning rate near `{rate * factor:.1g}`.")
+        others = " Scale the rates of the other groups alike." * (len(set(rates)) > 1)
+        return Finding(
+            problem, evidence, f"Try a learning rate near `{rate * factor:.1g}`.{others}"
+        )
 
     if start - end < abs(start) / 2:
         lower = _best_factor(loss_at, 0.1, start)
@@ -73,15 +76,6 @@ def _best_factor(loss_at: Callable[[float], float], ratio: float, start: float) 
         if ratio < 1 and abs(loss_at(factor) - start) < CRAWL * abs(start) and power > 2:
             break  # lower rates would learn nothing at all
     return best
-
-
-def _rates(optimizer: Optimizer) -> list[tuple[Callable[[float], None], Any]]:
-    """A way to set each learning rate, the optimizer's and its groups', and what it is now."""
-    groups = [group for group in getattr(optimizer, "param_groups", ()) if "lr" in group]
-    return [
-        (functools.partial(setattr, optimizer, "lr"), optimizer.lr),
-        *((functools.partial(group.__setitem__, "lr"), group["lr"]) for group in groups),
-    ]
 
 
 def _peak(rate: Any) -> float:

@@ -62,6 +62,8 @@ def check_one_batch(subject: Subject) -> Finding | str:
     count, loss = subject.train.count(subject.batch), subject.evaluated.comparison
     if count < 2:
         raise DoesNotApply("The data is not made of separate samples.")
+    if _has_rewards(subject):
+        raise DoesNotApply("The loss rewards some targets and punishes others, as in REINFORCE.")
     if loss is None or _has_noise(subject):
         return _check_loss_falls(subject)
     rows = _rows_to_learn(subject, loss)
@@ -78,8 +80,18 @@ def check_one_batch(subject: Subject) -> Finding | str:
     # In a sequence, equal beginnings go on in different ways, so some of the loss must stay.
     goal = IMPROVED if counted.size > count and loss.op not in REGRESSION else FITTED
     best = _lowest(subject, batch, share_left, goal)
-    seen = f"On {len(rows)} samples, trial runs brought the loss to {best:.0%} of a fixed guess's."
-    return seen if best < goal else _cannot_fit(f"{seen} It should fall below {goal:.0%}.")
+    if best < goal:
+        return f"On {len(rows)} samples, the loss fell below {goal:.0%} of a fixed guess's."
+    return _cannot_fit(
+        f"On {len(rows)} samples, {ROUNDS * STEPS_PER_ROUND} steps left the loss at {best:.1%} of "
+        f"a fixed guess's, at the best of {len(RATES)} rates. It should fall below {goal:.0%}."
+    )
+
+
+def _has_rewards(subject: Subject) -> bool:
+    loss = subject.structure.comparison
+    weights = subject.runs[0].gradient(loss.outputs[0]) if loss else None
+    return weights is not None and bool(weights.min() < 0 < weights.max())
 
 
 def _has_noise(subject: Subject) -> bool:

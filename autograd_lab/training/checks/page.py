@@ -21,10 +21,10 @@ def bundle(report: TrainingReport) -> dict[str, str]:
 def _cause(cause: Finding, symptoms: list[Finding]) -> Html:
     body = markup.stack(
         tag("b", cause.title),
-        cause.evidence,
+        _with_code(cause.evidence),
         markup.join([tag("b", "Cure: "), _with_code(cause.cure)]),
         markup.muted("Cure that first. It may also explain:") if symptoms else "",
-        *(markup.fold(each.title, each.evidence, " ", _with_code(each.cure)) for each in symptoms),
+        *(markup.fold(each.title, _with_code(f"{each.evidence} {each.cure}")) for each in symptoms),
     )
     return markup.note(body, colour=markup.VERMILION)
 

@@ -42,8 +42,8 @@ class Structure:
         """The ids of the tensors whose numbers depend on these nodes."""
         tensors = {id for node in starts for id in node.outputs}
         for node in self.nodes:
-            if node.op not in ("ones_like", "zeros_like", "size"):
-                tensors.update(node.outputs if tensors.intersection(node.inputs) else ())
+            if tensors.intersection(read_by(node)):
+                tensors.update(node.outputs)
         return tensors
 
     @property
@@ -69,7 +69,7 @@ class Structure:
         depths: dict[int, int] = {}
         weight_names = {node.outputs[0]: node.name for node in self.weights.values()}
         for node in self.nodes:
-            inputs = [id for id in node.inputs if id is not None]
+            inputs = read_by(node)
             depth = max((depths[id] for id in inputs), default=0)
             weights = [id for id in inputs if id in weight_names]
             data = [id for id in inputs if id in self.from_feeds or depths[id]]
@@ -82,6 +82,12 @@ class Structure:
                 layers.append(Layer(node, name, depth, data))
             depths |= dict.fromkeys(node.outputs, depth)
         return layers
+
+
+def read_by(node: Node) -> list[int]:
+    """The inputs whose numbers a node reads. Of some, it takes only the shape or the dtype."""
+    used = {"ones_like": 0, "zeros_like": 0, "cast_like": 1}.get(node.op)
+    return [id for id in node.inputs[:used] if id is not None]
 
 
 def name_of(node: Node, weight: str | None = None) -> str:

@@ -20,7 +20,7 @@ from autograd_lab.runtime.snapshot import Snapshot
 from autograd_lab.training.checks.excerpt import Excerpt
 from autograd_lab.training.checks.report import DoesNotApply
 from autograd_lab.training.checks.scoring import Score, counted_answers, score
-from autograd_lab.training.checks.structure import Structure, name_of
+from autograd_lab.training.checks.structure import Structure, name_of, read_by
 from autograd_lab.training.checks.trials import Trials, copy_of, with_optimizer
 from autograd_lab.training.metrics import operands, read, watching
 from autograd_lab.training.samples import Feeds
@@ -79,7 +79,7 @@ class Subject:
             return node.name
         models = (x for x in self.program.__reduce__()[1] if isinstance(x, Module))
         names = (name for model in models for name, x in model.named_parameters() if x is weight)
-        users = (each for each in self.structure.nodes if node and node.outputs[0] in each.inputs)
+        users = (each for each in self.structure.nodes if node and node.outputs[0] in read_by(each))
         place = next((f" in {name_of(user)}" for user in users), "")
         return next(names, weight.name or f"the parameter of shape {weight.shape}{place}")
 
