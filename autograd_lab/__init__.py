@@ -19,7 +19,7 @@ from autograd_lab.debug.trace import Trace, trace
 from autograd_lab.errors import GraphError, NumericalError, ShapeError
 from autograd_lab.graph.graph import Graph
 from autograd_lab.ops import *  # noqa: F403 - `ops.__all__` is the one list of public ops
-from autograd_lab.ops import random  # noqa: F401 - not in `__all__`, where it would hide Python's
+from autograd_lab.ops import linalg, random  # noqa: F401 - not in `__all__`, to hide no other
 from autograd_lab.ops.custom import custom_op
 from autograd_lab.runtime.program import Program
 from autograd_lab.runtime.traced import compile
@@ -63,4 +63,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted([*__all__, "random", *_LOADED_ON_USE])
+    return sorted([*__all__, "linalg", "random", *_LOADED_ON_USE])

@@ -59,6 +59,7 @@ class Coefficients(NamedTuple):
     """Numbers such as `lr` that the optimizer supplies afresh for each step."""
 
     counter: Variable  # how many updates the weights that use them have had
+    group: int  # their parameter group
     inputs: dict[str, Tensor]  # by their names in `optimizer.coefficients`
 
 

@@ -52,12 +52,14 @@ class CompiledUpdate(Update):
         return stored
 
     def rule(self, weight: Variable, age: int) -> tuple[Optimizer, Mapping[str, Tensor]]:
-        if (key := (age, weight.dtype)) not in self.rules:
-            names = self.optimizer.coefficients(0.0, 1)
+        group = self.optimizer.group_of(weight)
+        if (key := (age, group, weight.dtype)) not in self.rules:
+            optimizer = self.optimizer.for_group(group)
+            names = optimizer.coefficients(0.0, 1)
             inputs = {name: Placeholder(name, (), weight.dtype, "coefficient") for name in names}
-            rule, settings = with_live_settings(self.optimizer, weight.dtype)
+            rule, settings = with_live_settings(optimizer, weight.dtype)
             self.coefficients.append(
-                Coefficients(self.states[weight]["step"], {**inputs, **settings})
+                Coefficients(self.states[weight]["step"], group, {**inputs, **settings})
             )
             self.rules[key] = rule, inputs
         return self.rules[key]
@@ -131,7 +133,7 @@ def _updated(
     computation: Computation, update: CompiledUpdate, builder: Builder, sources: Sources
 ) -> Computation:
     for weight, state in update.states.items():
-        for slot in update.optimizer.slots:
+        for slot in update.optimizer.for_group(update.optimizer.group_of(weight)).slots:
             name = slot if sources[weight].name is None else f"{sources[weight].name} {slot}"
             sources[state[slot]] = Stored([state[slot]], name, "state")
     before, pairs = len(builder.steps), {old: new for *_, old, new in update.new_values()}

@@ -149,6 +149,8 @@ class Dim:
     __truediv__ = _formula("/", np.divide)
     __rtruediv__ = _formula("/", np.divide, flip=True)
     __rfloordiv__ = _formula("//", operator.floordiv, flip=True)
+    __mod__ = _formula("%", operator.mod)
+    __rmod__ = _formula("%", operator.mod, flip=True)
     __pow__ = _formula("**", operator.pow)
 
     def __eq__(self, other: object) -> bool:
@@ -223,6 +225,13 @@ def are_known(things: Collection[Any]) -> bool:
     return True
 
 
+def of_sizes(function: Callable[..., Any], *sizes: Any) -> Any:
+    """A function's result now or, if a size is unknown, as a size to work out later."""
+    if are_known(sizes):
+        return function(*sizes)
+    return Dim([Formula(f"{function.__name__}({', '.join(map(str, sizes))})", function, sizes)])
+
+
 def is_formula(size: Any) -> bool:
     return isinstance(size, Dim) and not size.is_product
 
@@ -251,7 +260,8 @@ def size_of(shape: Iterable[Any]) -> Any:
 
 def broadcast(*shapes: Shape) -> Shape:
     """NumPy's broadcasting rule: align at the right, and stretch sizes of 1."""
-    result = list(max((), (), *shapes, key=len))
+    longest: Shape = max(shapes, key=lambda shape: len(shape), default=())
+    result = list(longest)
     for shape in shapes:
         for axis, size in enumerate(shape, -len(shape)):
             if size is result[axis] or is_same_size(size, 1):

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
+import numpy as np
+
 from autograd_lab.core import numpy_functions
 from autograd_lab.core.registry import FUNCTIONS
 from autograd_lab.errors import ShapeError
@@ -50,6 +52,8 @@ class Notation:
     __sub__, __rsub__ = _operator("subtract"), _reflected("subtract")
     __mul__, __rmul__ = _operator("multiply"), _reflected("multiply")
     __truediv__, __rtruediv__ = _operator("divide"), _reflected("divide")
+    __floordiv__, __rfloordiv__ = _operator("floor_divide"), _reflected("floor_divide")
+    __mod__, __rmod__ = _operator("remainder"), _reflected("remainder")
     __pow__, __rpow__ = _operator("power"), _reflected("power")
     __matmul__, __rmatmul__ = _operator("matmul"), _reflected("matmul")
     __and__, __rand__ = _operator("logical_and"), _reflected("logical_and")
@@ -61,6 +65,9 @@ class Notation:
 
     sum, mean, var, std = _method("sum"), _method("mean"), _method("var"), _method("std")
     max, min, argmax = _method("max"), _method("min"), _method("argmax")
+    argmin, argsort, prod = _method("argmin"), _method("argsort"), _method("prod")
+    any, all, cumsum = _method("any"), _method("all"), _method("cumsum")
+    round = __round__ = _method("round")
     logsumexp, clip, astype = _method("logsumexp"), _method("clip"), _method("astype")
     swapaxes, squeeze = _method("swapaxes"), _method("squeeze")
     expand_dims, broadcast_to = _method("expand_dims"), _method("broadcast_to")
@@ -87,6 +94,14 @@ class Notation:
     @property
     def T(self) -> Tensor:
         return FUNCTIONS["transpose"](self)
+
+    @property
+    def mT(self) -> Tensor:
+        """Each matrix of a stack, transposed."""
+        return FUNCTIONS["swapaxes"](self, -1, -2)
+
+    def dot(self, other: Any) -> Any:
+        return np.dot(self, other)  # type: ignore[call-overload]
 
     def __pos__(self) -> Any:
         return self

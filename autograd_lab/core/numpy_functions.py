@@ -12,7 +12,7 @@ from autograd_lab.core.context import tracing_error
 from autograd_lab.core.registry import FUNCTIONS
 from autograd_lab.errors import GraphError
 
-OUR_NAMES = {"absolute": "abs", "amax": "max", "amin": "min"}
+OUR_NAMES = {"absolute": "abs", "amax": "max", "amin": "min", "around": "round"}
 OUR_NAMES |= {"bitwise_and": "logical_and", "bitwise_or": "logical_or", "invert": "logical_not"}
 ATTRIBUTES = {"shape", "ndim", "size"}
 

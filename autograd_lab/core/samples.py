@@ -17,6 +17,10 @@ class Probabilities(tuple[int, ...]):
     """A shape to fill with rows that sum to 1."""
 
 
+class PositiveDefinite(tuple[int, ...]):
+    """A shape to fill with symmetric matrices that are far from singular."""
+
+
 class Sample:
     """The operands and settings of one call. A tuple is a shape to fill, a list is literal data."""
 
@@ -33,6 +37,8 @@ class Sample:
             array = random.uniform(0.2, 1.5, operand)  # clear of the kink at zero
             if isinstance(operand, Probabilities):
                 array /= array.sum(axis=-1, keepdims=True)
+            elif isinstance(operand, PositiveDefinite):
+                array = array @ array.mT + np.eye(operand[-1])
             elif not isinstance(operand, Positive):
                 array *= random.choice([-1, 1], operand)
             return np.asarray(array, dtype)

@@ -26,11 +26,6 @@ Guard = frozenset[tuple["Tensor", bool]]
 
 serials = itertools.count()
 
-PRODUCTS = {
-    "dot": "Write al.matmul(left, right), or al.tensor(left) @ right.",
-    "_matmul_dispatch": "Write left.toarray() @ right, or al.sparse_linear(right.T, left).T.",
-}
-
 
 class Tensor(Notation, Showable):
     """An array that remembers how it was computed. Ops make them; see also `al.tensor`.
@@ -214,15 +209,20 @@ class Tensor(Notation, Showable):
         return (self[row] for row in range(len(self)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        # SciPy converts the right operand of its `@`, and offers it to us only if that fails.
+        if sys._getframe(1).f_code.co_name == "_matmul_dispatch":
+            return np.array(None)
         self._refuse_to_drop_gradient()
         return np.array(self.value, dtype=dtype, copy=copy)
 
     def _refuse_to_drop_gradient(self) -> None:
         if self.array is not None and not (self._requires_grad and context.recording):
             return
-        # pandas and SciPy convert the right operand of their `@`, and never offer it to us.
-        if cure := PRODUCTS.get(sys._getframe(2).f_code.co_name):
-            raise GraphError(f"this product would cut {self.describe()} off from the graph. {cure}")
+        if sys._getframe(2).f_code.co_name == "dot":  # pandas never offers us its `@`
+            raise GraphError(
+                f"this product would cut {self.describe()} off from the graph. Write "
+                "al.matmul(left, right), or al.tensor(left) @ right."
+            )
         if context.transforming and self._requires_grad:
             raise GraphError(
                 f"np.array, float or a `math` function would cut {self.describe()} off from the "

@@ -236,10 +236,11 @@ def trace_schedule(
     check_size(sum(nbytes(x) for step in block.steps if not step.op.is_view for x in step.outputs))
     inputs = stored_arrays(block)
     inputs |= {x: feeds[str(x.name)].copy() for x in block.sources if x.role in ("input", "target")}
-    for counter, coefficients in computation.coefficients:
+    for counter, group, coefficients in computation.coefficients:
         assert optimizer is not None
-        numbers = optimizer.coefficients(optimizer.learning_rate(optimizer.steps), int(counter) + 1)
-        numbers = numbers | live_settings(optimizer)
+        rule = optimizer.for_group(group)
+        numbers = rule.coefficients(rule.learning_rate(rule.steps), int(counter) + 1)
+        numbers = numbers | live_settings(rule)
         inputs |= {x: np.array(numbers[name], x.dtype) for name, x in coefficients.items()}
     return _traced(schedule, inputs)
 

@@ -15,7 +15,7 @@ from autograd_lab.errors import ShapeError
 from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.records import Node
 from autograd_lab.graph.tables import reach
-from autograd_lab.nn.module import Module, match_state
+from autograd_lab.nn.module import Module, Unmatched, match_state, unmatched
 from autograd_lab.ops.sparse import SparseLinear
 from autograd_lab.ops.sparsity import Pattern
 
@@ -82,8 +82,10 @@ class ModelState:
         ties = {name: self.names[v] for name, v in self.variables.items() if self.names[v] != name}
         return {"ties": ties, "sparse_shapes": self.sparse_shapes}
 
-    def match(self, arrays: Mapping[str, Array], notes: Mapping[str, Any]) -> dict[Variable, Array]:
-        """Each variable's new array. Raises with what differs, and sets nothing."""
+    def match(
+        self, arrays: Mapping[str, Array], notes: Mapping[str, Any], strict: bool
+    ) -> tuple[dict[Variable, Array], Unmatched]:
+        """Each variable's new array, and the names left over. Raises with what differs."""
         # A file may hold a tied weight under any of its names, and a graph knows only one.
         ties = notes.get("ties", {})
         state = {
@@ -96,7 +98,8 @@ class ModelState:
                 raise ShapeError(f"{name} is for a weight of {tuple(shape)}, not {tuple(ours)}")
 
         new: dict[Variable, Array] = {}
-        for name, (variable, array) in zip(self.variables, match_state(self.variables, state)):
+        names = (name for name in self.variables if name in state)
+        for name, (variable, array) in zip(names, match_state(self.variables, state, strict)):
             if not np.array_equal(new.setdefault(variable, array), array, equal_nan=True):
                 raise ShapeError(
                     f"{self.names[variable]} and {name} are one tensor in this model, but differ "
@@ -109,4 +112,4 @@ class ModelState:
                     f"{name} differs, and al.sparse_linear fixes its weight at definition. "
                     "Use nn.SparseLinear for a weight that can be loaded."
                 )
-        return new
+        return new, unmatched(self.variables, state)

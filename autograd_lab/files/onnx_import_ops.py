@@ -21,7 +21,7 @@ from autograd_lab.core.tensor import Tensor
 from autograd_lab.files import onnx_import_layers as layers
 from autograd_lab.files.onnx_values import Unsupported, dtype_of, from_sizes
 from autograd_lab.ops.activations import NormalCdf
-from autograd_lab.ops.selection import Sign
+from autograd_lab.ops.rounding import Sign
 
 FAR = 2**31 - 1  # exporters write the end of an axis as the largest int32 or int64
 

@@ -103,7 +103,7 @@ def _check_notes(notes: dict[str, Any]) -> None:
     notes["ties"] = {str(name): str(other) for name, other in notes["ties"].items()}
     notes["sparse_shapes"] = {name: list(shape) for name, shape in notes["sparse_shapes"].items()}
     if optimizer := notes.get("optimizer"):
-        notes["optimizer"] = {"kind": str(optimizer["kind"]), "settings": {**optimizer["settings"]}}
+        optimizer.update(kind=str(optimizer["kind"]), settings={**optimizer["settings"]})
 
 
 def _array(name: str, entry: Mapping[str, Any]) -> Array:

@@ -60,6 +60,23 @@ class GELU(Module):
         return ops.gelu(x, self.approximate)
 
 
+class SiLU(Module):
+    """See `al.silu`."""
+
+    def forward(self, x: Any) -> Tensor:
+        return ops.silu(x)
+
+
+class ELU(Module):
+    """See `al.elu`."""
+
+    def __init__(self, alpha: float = 1.0) -> None:
+        self.alpha = alpha
+
+    def forward(self, x: Any) -> Tensor:
+        return ops.elu(x, self.alpha)
+
+
 class Softplus(Module):
     """See `al.softplus`."""
 

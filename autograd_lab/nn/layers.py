@@ -15,18 +15,21 @@ from autograd_lab.core.leaves import Variable
 from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.randomness import generator
 from autograd_lab.core.tensor import Tensor
+from autograd_lab.errors import ShapeError
 from autograd_lab.nn.module import Module, check_sizes, like
 from autograd_lab.ops import dropping
 
 
-def starting_weights(shape: tuple[int, ...], bias: bool) -> tuple[Variable, Variable | None]:
+def starting_weights(
+    shape: tuple[int, ...], bias: bool, outputs: int | None = None
+) -> tuple[Variable, Variable | None]:
     """A weight and its bias, drawn as PyTorch does: uniformly within ±1/√fan_in."""
     bound = 1 / math.sqrt(math.prod(shape[1:]))
 
     def draw(shape: tuple[int, ...]) -> Variable:
         return leaves.parameter(generator.uniform(-bound, bound, shape).astype(np.float32))
 
-    return draw(shape), draw(shape[:1]) if bias else None
+    return draw(shape), draw((outputs or shape[0],)) if bias else None
 
 
 class Linear(Module):
@@ -46,20 +49,32 @@ class Linear(Module):
 
 
 class Embedding(Module):
-    """A learnt vector for each token.
+    """A learnt vector for each token. That of `padding_idx` starts as zeros, and is not trained.
 
     >>> nn.Embedding(27, 8)([[0, 5, 5]]).shape
     (1, 3, 8)
     """
 
-    def __init__(self, num_embeddings: int, embedding_dim: int) -> None:
+    padding_idx: int | None = None
+
+    def __init__(
+        self, num_embeddings: int, embedding_dim: int, padding_idx: int | None = None
+    ) -> None:
         check_sizes(num_embeddings=num_embeddings, embedding_dim=embedding_dim)
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
-        shape = (num_embeddings, embedding_dim)
-        self.weight = leaves.parameter(generator.standard_normal(shape, np.float32))
+        rows = generator.standard_normal((num_embeddings, embedding_dim), np.float32)
+        if padding_idx is not None:
+            if not -num_embeddings <= padding_idx < num_embeddings:
+                raise ShapeError(f"padding_idx={padding_idx} is not one of {num_embeddings} tokens")
+            self.padding_idx, rows[padding_idx] = padding_idx % num_embeddings, 0
+        self.weight = leaves.parameter(rows)
 
     def forward(self, tokens: Any) -> Tensor:
-        return ops.embedding(tokens, self.weight)
+        vectors = ops.embedding(tokens, self.weight)
+        if self.padding_idx is None:
+            return vectors
+        is_padding = ops.equal(tokens, self.padding_idx)[..., None]
+        return ops.where(is_padding, ops.stop_gradient(vectors), vectors)
 
 
 class Dropout(Module):

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Self
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -69,8 +69,7 @@ class Module(Showable):
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "requires_grad":
             raise AttributeError(
-                "a module has no requires_grad. To freeze it, write "
-                "`for p in layer.parameters(): p.requires_grad = False`."
+                "a module has no requires_grad. To freeze it, write `layer.requires_grad_(False)`."
             )
         old, new = vars(self).get(name), storage.assigned(self, name, value)
         super().__setattr__(name, new)
@@ -147,6 +146,12 @@ class Module(Showable):
         for parameter in self.parameters():
             parameter.grad = None
 
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freeze all its parameters, or with True let them train again."""
+        for parameter in self.parameters():
+            parameter.requires_grad = requires_grad
+        return self
+
     def train(self, mode: bool = True) -> Self:
         for _, module in self.named_modules():
             module.training = mode
@@ -175,9 +180,14 @@ class Module(Showable):
         self.parameters()  # raises if any would be left out
         return {path: variable.value for path, variable in self.stored().items()}
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Set every stored array. If anything does not fit, nothing is set."""
-        replace_all(match_state(self.stored(), state))
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> Unmatched:
+        """Set every stored array. If anything does not fit, nothing is set.
+
+        With `strict=False`, names that only one side has are skipped, and returned.
+        """
+        stored = self.stored()
+        replace_all(match_state(stored, state, strict))
+        return unmatched(stored, state)
 
     def settings(self) -> str:
         """What the repr shows between the brackets."""
@@ -197,12 +207,31 @@ def _is_setting(value: Any) -> bool:
     return all(isinstance(part, (int, float, str)) for part in parts)
 
 
+class Unmatched(NamedTuple):
+    """The names that a load skipped."""
+
+    missing_keys: list[str]  # in the model, but not in the state
+    unexpected_keys: list[str]
+
+    def __repr__(self) -> str:
+        lists = f"missing_keys={self.missing_keys}, unexpected_keys={self.unexpected_keys}"
+        return f"Unmatched({lists})" if any(self) else "<All keys matched>"
+
+
+def unmatched(variables: Collection[str], state: Collection[str]) -> Unmatched:
+    return Unmatched(
+        [name for name in variables if name not in state],
+        [name for name in state if name not in variables],
+    )
+
+
 def match_state(
-    variables: Mapping[str, Variable], state: Mapping[str, Any]
+    variables: Mapping[str, Variable], state: Mapping[str, Any], strict: bool = True
 ) -> list[tuple[Variable, Array]]:
     """Pair each variable with a copy of its array in `state`, or say all that differs."""
-    problems = [f"{name} is missing" for name in variables if name not in state]
-    problems += [f"{name} is unexpected" for name in state if name not in variables]
+    missing, unexpected = unmatched(variables, state) if strict else ([], [])
+    problems = [f"{name} is missing" for name in missing]
+    problems += [f"{name} is unexpected" for name in unexpected]
     problems += [
         f"{name} has shape {tuple(np.shape(state[name]))}, not {variable.shape}"
         for name, variable in variables.items()
@@ -211,7 +240,11 @@ def match_state(
     if problems:
         more = f"; and {len(problems) - 10} more" if len(problems) > 10 else ""
         raise ShapeError(f"the state does not fit this model: {'; '.join(problems[:10])}{more}")
-    return [(variable, variable.checked(state[name])) for name, variable in variables.items()]
+    return [
+        (variable, variable.checked(state[name]))
+        for name, variable in variables.items()
+        if name in state
+    ]
 
 
 def like(x: Any, weight: Tensor | None) -> Tensor:

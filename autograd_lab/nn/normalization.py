@@ -89,3 +89,44 @@ class LayerNorm(Module):
     def forward(self, x: Any) -> Tensor:
         x = like(x, self.weight)
         return ops.layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
+
+
+class RMSNorm(Module):
+    """Scales each sample to a root mean square of 1 over its last axes, with no centring.
+
+    >>> nn.RMSNorm(2)([[3.0, 3.0]]).value.round(3).tolist()
+    [[1.0, 1.0]]
+    """
+
+    def __init__(
+        self, normalized_shape: Any, eps: float | None = None, elementwise_affine: bool = True
+    ) -> None:
+        self.normalized_shape, self.eps = as_shape(normalized_shape), eps
+        ones = np.ones(self.normalized_shape, np.float32)
+        self.weight = leaves.parameter(ones) if elementwise_affine else None
+
+    def forward(self, x: Any) -> Tensor:
+        return ops.rms_norm(like(x, self.weight), self.normalized_shape, self.weight, self.eps)
+
+
+class GroupNorm(Module):
+    """Normalises each group of channels of each sample, the same in training and evaluation.
+
+    >>> nn.GroupNorm(2, 6)(np.ones((1, 6, 4, 4))).shape
+    (1, 6, 4, 4)
+    """
+
+    def __init__(
+        self, num_groups: int, num_channels: int, eps: float = 1e-5, affine: bool = True
+    ) -> None:
+        check_sizes(num_groups=num_groups, num_channels=num_channels)
+        if num_channels % num_groups:
+            raise ShapeError(f"{num_channels} channels do not divide into {num_groups} groups")
+        self.num_groups, self.num_channels, self.eps = num_groups, num_channels, eps
+        ones = np.ones(num_channels, np.float32)
+        self.weight = leaves.parameter(ones) if affine else None
+        self.bias = leaves.parameter(0 * ones) if affine else None
+
+    def forward(self, x: Any) -> Tensor:
+        x = like(x, self.weight)
+        return ops.group_norm(x, self.num_groups, self.weight, self.bias, self.eps)

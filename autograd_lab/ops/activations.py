@@ -13,9 +13,9 @@ from autograd_lab.core.op import Composite, Gradients, public
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ops.arithmetic import MultiplyNoNan, square
-from autograd_lab.ops.elementary import exp
+from autograd_lab.ops.elementary import exp, expm1
 from autograd_lab.ops.elementwise import Unary
-from autograd_lab.ops.selection import clip, mask
+from autograd_lab.ops.selection import clip, mask, where
 
 
 class Relu(Unary, built_in=True):
@@ -110,6 +110,24 @@ class Gelu(Composite, built_in=True):
         return MultiplyNoNan()(x, gate)
 
 
+class Silu(Composite, built_in=True):
+    name, latex, elementwise, samples = "silu", r"\operatorname{silu}(#1)", True, Unary.samples
+
+    def expand(self, x: Tensor) -> Tensor:
+        return MultiplyNoNan()(x, Sigmoid()(x))
+
+
+@dataclass(eq=False, repr=False)
+class Elu(Composite, built_in=True):
+    alpha: float = 1.0
+    name, latex, elementwise = "elu", r"\operatorname{elu}(#1)", True
+    samples = [*Unary.samples, Sample((2, 3), alpha=0.5)]
+
+    def expand(self, x: Tensor) -> Tensor:
+        is_low = x <= 0
+        return where(is_low, self.alpha * expm1(mask(x, is_low)), x)  # the mask stops an overflow
+
+
 @public(Relu)
 def relu(x: Any) -> Tensor:
     """max(x, 0). The gradient passes where x > 0.
@@ -170,3 +188,23 @@ def gelu(x: Any, approximate: str = "none") -> Tensor:
     array([0.    , 0.8413])
     """
     return Gelu(approximate)(x)
+
+
+@public(Silu)
+def silu(x: Any) -> Tensor:
+    """x·σ(x), also called swish, with derivative σ(x)·(1 + x·(1 - σ(x))).
+
+    >>> al.silu([0.0, 1000.0]).tolist()
+    [0.0, 1000.0]
+    """
+    return Silu()(x)
+
+
+@public(Elu)
+def elu(x: Any, alpha: float = 1.0) -> Tensor:
+    """x where x > 0, and alpha·(eˣ - 1) elsewhere.
+
+    >>> al.elu([-1000.0, 2.0]).tolist()
+    [-1.0, 2.0]
+    """
+    return Elu(alpha)(x)

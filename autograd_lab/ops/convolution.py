@@ -26,7 +26,7 @@ def pair(value: Any, what: str, least: int = 1) -> Pair:
     return int(both[0]), int(both[1])
 
 
-def _batch_last(x: Tensor) -> Tensor:
+def batch_last(x: Tensor) -> Tensor:
     if x.ndim not in (3, 4):
         raise ShapeError(
             "images have shape (batch, channels, height, width). "
@@ -35,7 +35,7 @@ def _batch_last(x: Tensor) -> Tensor:
     return expand_dims(x, -1) if x.ndim == 3 else x.transpose(1, 2, 3, 0)
 
 
-def _batch_first(images: Tensor, like: Tensor) -> Tensor:
+def batch_first(images: Tensor, like: Tensor) -> Tensor:
     return images.squeeze(-1) if like.ndim == 3 else images.transpose(3, 0, 1, 2)
 
 
@@ -62,7 +62,7 @@ class Conv2d(Composite, built_in=True):
     ]
 
     def expand(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        images, groups = _batch_last(x), self.groups
+        images, groups = batch_last(x), self.groups
         if weight.ndim != 4 or not is_known(weight.shape):
             raise ShapeError(
                 "the weight has a fixed shape: (filters, channels / groups, height, width)"
@@ -87,7 +87,7 @@ class Conv2d(Composite, built_in=True):
         columns = windows.reshape(*stack, channels * size[0] * size[1], down * across * batch)
         rows = weight.reshape(*stack, filters // groups, columns.shape[-2])
         result = (rows @ columns).reshape(filters, down, across, batch)
-        return _batch_first(result if bias is None else add_bias(result, bias, axis=0), x)
+        return batch_first(result if bias is None else add_bias(result, bias, axis=0), x)
 
     def widths(self, slide: Sliding) -> list[Pair]:
         if self.padding == "same":
@@ -135,9 +135,9 @@ class MaxPool2d(Pool2d, built_in=True):
     samples = [*Pool2d.samples, Sample((2, 1, 4, 4), kernel_size=2, stride=1, dilation=2)]
 
     def expand(self, x: Tensor) -> Tensor:
-        images, slide = _batch_last(x), self.slide(self.dilation)
+        images, slide = batch_last(x), self.slide(self.dilation)
         windows = slide(_padded(images, self.widths(images, slide), -np.inf))
-        return _batch_first(WindowMax()(windows), x)
+        return batch_first(WindowMax()(windows), x)
 
 
 @dataclass(eq=False, repr=False)
@@ -151,7 +151,7 @@ class AvgPool2d(Pool2d, built_in=True):
     ]
 
     def expand(self, x: Tensor) -> Tensor:
-        images, slide = _batch_last(x), self.slide()
+        images, slide = batch_last(x), self.slide()
         widths = self.widths(images, slide)
         divisor: Any = self.divisor_override or slide.size[0] * slide.size[1]
         if not self.divisor_override and (self.ceil_mode or not self.count_include_pad):
@@ -162,7 +162,7 @@ class AvgPool2d(Pool2d, built_in=True):
             else:
                 counted = _padded(counted, widths)
             divisor = slide(counted).sum((1, 2))
-        return _batch_first(slide(_padded(images, widths)).sum((1, 2)) / divisor, x)
+        return batch_first(slide(_padded(images, widths)).sum((1, 2)) / divisor, x)
 
 
 @public(Conv2d)

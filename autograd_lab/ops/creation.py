@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autograd_lab.core.arrays import INT64, Array, DType, as_dtype
-from autograd_lab.core.dims import Shape, as_shape
+from autograd_lab.core.dims import Dim, Shape, as_shape
 from autograd_lab.core.op import Composite, Gradients, Op, public
 from autograd_lab.core.primitives import OnesLike, ZerosLike
 from autograd_lab.core.samples import Sample
@@ -81,11 +81,11 @@ class Arange(Op, built_in=True):
     """0, 1, ..., size - 1, where the size may be unknown."""
 
     size: Any
-    name, latex, operands = "arange", r"(0, 1, \ldots)", ()
+    name, latex, operands, differentiable = "arange", r"(0, 1, \ldots)", (), False
     samples = [Sample(size=3)]
 
     def infer_shape(self) -> Shape:
-        return (self.size,)
+        return (self.size if isinstance(self.size, Dim) else max(self.size, 0),)
 
     def infer_dtype(self) -> DType:
         return INT64
@@ -102,10 +102,26 @@ def checked_labels(labels: Array, count: int, what: str = "class label") -> Arra
     if in_range and (whole is labels or (whole == labels).all()):
         return whole
     position = np.flatnonzero((unsigned >= count) | (whole != labels))[0]
+    label = labels.flat[position]
+    is_filler = what == "class label" and label in (-1, -100)
+    cure = f". To leave such labels out, give the loss ignore_index={label}." * bool(is_filler)
     raise LabelError(
-        f"the {what} {labels.flat[position]} is not one of the whole numbers from 0 to {count - 1}",
+        f"the {what} {label} is not one of the whole numbers from 0 to {count - 1}{cure}",
         int(position),
     )
+
+
+@dataclass(eq=False, repr=False)
+class InRange(Unary, built_in=True):
+    """A copy of some whole numbers, once it is certain that each is one of 0, 1, ..., count - 1."""
+
+    count: Any
+    what: str = "number"
+    name, latex, least_kind, differentiable = "in_range", "#1", None, False
+    samples = [Sample([2, 0], count=3)]
+
+    def kernel(self, x: Array, out: Array) -> None:
+        out[...] = checked_labels(x, self.count, self.what)
 
 
 @dataclass(eq=False, repr=False)

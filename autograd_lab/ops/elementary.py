@@ -31,6 +31,14 @@ class Exp(Unary, built_in=True):
         return grad * output
 
 
+class Expm1(Unary, built_in=True):
+    name, latex = "expm1", r"\operatorname{expm1}(#1)"
+    kernel = np.expm1
+
+    def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
+        return grad * exp(x)
+
+
 class Log(Unary, built_in=True):
     name, latex = "log", r"\ln(#1)"
     kernel = np.log
@@ -83,6 +91,16 @@ def exp(x: Any) -> Tensor:
     array([1.        , 2.71828183])
     """
     return Exp()(x)
+
+
+@public(Expm1)
+def expm1(x: Any) -> Tensor:
+    """eˣ - 1, accurate for tiny x, with derivative eˣ.
+
+    >>> al.expm1([1e-20]).value
+    array([1.e-20])
+    """
+    return Expm1()(x)
 
 
 @public(Log)

@@ -10,7 +10,15 @@ import numpy as np
 
 from autograd_lab.core.arrays import INT64, Array, DType
 from autograd_lab.core.context import context
-from autograd_lab.core.dims import Dim, Formula, Shape, broadcast, is_known, same_shape
+from autograd_lab.core.dims import (
+    Dim,
+    Formula,
+    Shape,
+    broadcast,
+    is_known,
+    normalize_axis,
+    same_shape,
+)
 from autograd_lab.core.leaves import Literal
 from autograd_lab.core.op import Gradients, Op
 from autograd_lab.core.promotion import as_tensor
@@ -132,7 +140,10 @@ class Scatter(Keyed, built_in=True):
 
     def kernel(self, values: Array, *indices: Array, out: Array) -> None:
         out.fill(0)
-        self.add_to(out, values, *indices)
+        try:
+            self.add_to(out, values, *indices)
+        except IndexError as error:
+            raise OutOfRangeError(str(error)) from None
 
     def add_to(self, out: Array, values: Array, *indices: Array) -> None:
         if not indices:
@@ -213,6 +224,11 @@ def index(x: Any, key: Any) -> Tensor:
                 indices += [TruePositions(mask_axis)(part) for mask_axis in range(width)]
         axis += x.ndim - sum(widths) if part is ... else width
     return Index(tuple(template))(x, *indices)
+
+
+def along(x: Tensor, axis: int, key: Any) -> Tensor:
+    """x, indexed along one axis."""
+    return index(x, (slice(None),) * normalize_axis(axis, x.ndim) + (key,))
 
 
 def _axes_taken(part: Any) -> int:

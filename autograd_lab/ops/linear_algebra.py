@@ -10,6 +10,7 @@ import numpy as np
 from autograd_lab.core.arrays import Array, DType
 from autograd_lab.core.dims import Shape, broadcast, may_equal, normalize_axis, size_of
 from autograd_lab.core.op import Composite, Gradients, Op, public
+from autograd_lab.core.registry import FUNCTIONS
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import ShapeError
@@ -158,9 +159,13 @@ class Embedding(Op, built_in=True):
 def matmul(a: Any, b: Any) -> Tensor:
     """The matrix product Y = AB, with gradients Ȳ Bᵀ for A and Aᵀ Ȳ for B. Stacks broadcast.
 
+    Either factor may be a constant SciPy sparse matrix, such as a graph's adjacency matrix.
+
     >>> al.matmul([[1.0, 2.0], [3.0, 4.0]], [5.0, 6.0]).value
     array([17., 39.])
     """
+    if hasattr(a, "tocoo") or hasattr(b, "tocoo"):
+        return FUNCTIONS["sparse_product"](a, b)
     return MatMul()(a, b)
 
 

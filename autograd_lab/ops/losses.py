@@ -1,4 +1,4 @@
-"""Losses. None of them broadcasts a prediction against its target."""
+"""Losses over classes."""
 
 from __future__ import annotations
 
@@ -7,20 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from autograd_lab.core.arrays import Array
+from autograd_lab.core.arrays import INT64, Array
 from autograd_lab.core.dims import Shape, normalize_axis, same_shape, size_of
-from autograd_lab.core.op import Composite, Gradients, Op, public
-from autograd_lab.core.promotion import cast
+from autograd_lab.core.op import Gradients, Op, public
+from autograd_lab.core.promotion import as_tensor, cast, common_dtype
 from autograd_lab.core.samples import Probabilities, Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, LabelError, ShapeError
-from autograd_lab.ops.activations import softplus
-from autograd_lab.ops.arithmetic import MultiplyNoNan, square
+from autograd_lab.ops.arithmetic import MultiplyNoNan
 from autograd_lab.ops.creation import checked_labels, one_hot
 from autograd_lab.ops.elementary import log
 from autograd_lab.ops.probabilities import LogSoftmax, log_softmax, softmax
 from autograd_lab.ops.reductions import shared_among
-from autograd_lab.ops.selection import where
+from autograd_lab.ops.selection import mask, where
 from autograd_lab.ops.shapes import expand_dims, inverse
 
 TOLERANCE = 1e-3  # on the sum of a row of probabilities
@@ -152,66 +151,6 @@ class SoftmaxCrossEntropy(ClassLoss, built_in=True):
         return int(5 * logits.size)
 
 
-class PairLoss(Composite, Loss, built_in=True):
-    """A loss that compares each element of a prediction with one of the target."""
-
-    uncast = (1,)
-    per_element: Any
-
-    def expand(self, prediction: Tensor, target: Tensor) -> Tensor:
-        if not same_shape(prediction.shape, target.shape):
-            raise ShapeError(
-                "the prediction and the target must have the same shape, or every prediction "
-                "would be compared with every target. Reshape one of them."
-            )
-        if prediction.size == 0 and self.reduction == "mean":
-            raise ShapeError("an empty batch has no mean loss")
-        losses: Tensor = self.reduce(self.per_element(prediction, target))
-        return losses
-
-
-class MseLoss(PairLoss, built_in=True):
-    name, latex, operands = "mse_loss", r"\operatorname{MSE}(#1, #2)", ("prediction", "target")
-    samples = [Sample((2, 3), (2, 3)), Sample((2,), (2,), reduction="none")]
-
-    def per_element(self, prediction: Tensor, target: Tensor) -> Tensor:
-        return square(prediction - target)
-
-
-class UnitInterval(Op, built_in=True):
-    """A copy of binary targets, once it is certain that each lies between 0 and 1."""
-
-    name, latex, least_kind = "binary_target", "#1", None
-    samples = [Sample(Probabilities((2, 3)))]
-
-    def kernel(self, target: Array, out: Array) -> None:
-        if (
-            target.size
-            and not 0 <= target.item(target.argmin()) <= target.item(target.argmax()) <= 1
-        ):
-            label = target[~((target >= 0) & (target <= 1))].flat[0]
-            raise LabelError(
-                f"a binary target lies between 0 and 1, and the label {label} does not"
-            )
-        out[...] = target
-
-    def backward(self, grad: Tensor, output: Tensor, target: Tensor) -> Gradients:
-        return grad
-
-
-class BinaryCrossEntropyWithLogits(PairLoss, built_in=True):
-    name, latex = "binary_cross_entropy_with_logits", r"\operatorname{BCE}(\sigma(#1), #2)"
-    operands = ("logits", "target")
-    samples = [Sample((2, 3), Probabilities((2, 3))), Sample((2,), [1, 0], reduction="sum")]
-
-    def per_element(self, logits: Tensor, target: Tensor) -> Tensor:
-        t = UnitInterval()(target)
-        # Both forms equal ln(1 + eᶻ) - tz. Flipping the positive z keeps tiny losses accurate.
-        positive = cast(logits > 0, logits.dtype)
-        linear = MultiplyNoNan()(logits, positive - t)
-        return softplus(logits * (1 - 2 * positive)) + linear
-
-
 TAKE_LOGITS = ("softmax_cross_entropy", "binary_cross_entropy_with_logits")
 
 
@@ -223,7 +162,7 @@ def refuse_probabilities(made_by: str | None, loss: str) -> None:
         )
 
 
-def _squashed_by(logits: Any) -> str | None:
+def squashed_by(logits: Any) -> str | None:
     while isinstance(logits, Tensor) and logits.op is not None and logits.op.is_view:
         logits = logits.inputs[0]
     return getattr(logits, "squashed_by", None)
@@ -245,33 +184,67 @@ def cross_entropy(
 
 @public(SoftmaxCrossEntropy)
 def softmax_cross_entropy(
-    logits: Any, target: Any, reduction: str = "mean", axis: int = -1
+    logits: Any,
+    target: Any,
+    reduction: str = "mean",
+    axis: int = -1,
+    *,
+    weight: Any = None,
+    ignore_index: int | None = None,
+    label_smoothing: float = 0.0,
 ) -> Tensor:
     """cross_entropy(softmax(logits), target) in one stable step, with gradient p - t.
+
+    `weight` has a number for each class, and makes the mean a weighted one. Labels that equal
+    `ignore_index` are left out. `label_smoothing` spreads that share of t over all classes.
 
     >>> float(al.softmax_cross_entropy([[-431.0, 279.0, 427.0]], [0]))
     858.0
     """
-    refuse_probabilities(_squashed_by(logits), "softmax_cross_entropy")
-    return SoftmaxCrossEntropy(reduction, axis)(logits, target)
+    refuse_probabilities(squashed_by(logits), "softmax_cross_entropy")
+    op = SoftmaxCrossEntropy(reduction, axis)
+    if weight is None and ignore_index is None and not label_smoothing:
+        return op(logits, target)
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"label_smoothing lies between 0 and 1, but is {label_smoothing}")
+    logits, target = as_tensor(logits), as_tensor(target)
+    logits = cast(logits, common_dtype([logits], "f"))
+    classes = logits.shape[normalize_axis(axis, logits.ndim)]
+    weight = None if weight is None else cast(as_tensor(weight), logits.dtype)
+    if weight is not None and not same_shape(weight.shape, (classes,)):
+        raise ShapeError(f"weight needs a number for each of {classes} classes, not {weight.shape}")
+    if target.ndim < logits.ndim:
+        return _with_labels(op, logits, target, weight, ignore_index, label_smoothing)
+    if ignore_index is not None:
+        raise ShapeError("ignore_index is for a target of class labels, not of probabilities")
+    op.infer_shape(logits, target)
+    rows = (1 - label_smoothing) * cast(target, logits.dtype) + label_smoothing / classes
+    losses: Tensor = op.reduce(_weighted_sum(logits, rows, weight, axis))
+    return losses
 
 
-@public(BinaryCrossEntropyWithLogits)
-def binary_cross_entropy_with_logits(logits: Any, target: Any, reduction: str = "mean") -> Tensor:
-    """-t ln σ(z) - (1 - t) ln(1 - σ(z)) in a stable form, with gradient σ(z) - t.
-
-    >>> float(al.binary_cross_entropy_with_logits([-500.0], [1]))
-    500.0
-    """
-    refuse_probabilities(_squashed_by(logits), "binary_cross_entropy_with_logits")
-    return BinaryCrossEntropyWithLogits(reduction)(logits, target)
+def _weighted_sum(logits: Tensor, t: Any, weight: Tensor | None, axis: int) -> Tensor:
+    """-Σ weight·t·ln p, over the classes."""
+    if weight is not None:
+        t = t * weight.reshape([-1 if i == axis % logits.ndim else 1 for i in range(logits.ndim)])
+    return -MultiplyNoNan()(log_softmax(logits, axis), t).sum(axis)
 
 
-@public(MseLoss)
-def mse_loss(prediction: Any, target: Any, reduction: str = "mean") -> Tensor:
-    """The mean of (prediction - target)², with gradient 2(prediction - target)/n.
-
-    >>> float(al.mse_loss([1.0, 2.0], [1.0, 4.0]))
-    2.0
-    """
-    return MseLoss(reduction)(prediction, target)
+def _with_labels(
+    op: ClassLoss, logits: Tensor, labels: Tensor, weight: Any, ignored: Any, smoothing: float
+) -> Tensor:
+    counts = None if ignored is None else labels != ignored
+    labels = labels if counts is None else where(counts, labels, 0)
+    losses, shares = SoftmaxCrossEntropy("none", op.axis)(logits, labels), counts
+    if weight is not None:
+        shares = weight[cast(labels, INT64)]
+        losses, shares = losses * shares, shares if counts is None else mask(shares, counts)
+    if smoothing:
+        spread = _weighted_sum(logits, smoothing / logits.shape[op.axis], weight, op.axis)
+        losses = (1 - smoothing) * losses + spread
+    losses = losses if counts is None else mask(losses, counts)
+    if op.reduction == "mean" and shares is not None:
+        losses = losses.sum() / shares.sum()
+    else:
+        losses = op.reduce(losses)
+    return losses

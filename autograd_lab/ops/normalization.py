@@ -1,4 +1,4 @@
-"""Batch and layer normalisation. They differ only in the axes that they average over."""
+"""Normalisations. They differ mostly in the axes that they average over."""
 
 from __future__ import annotations
 
@@ -51,6 +51,24 @@ def _standardize(x: Tensor, axes: tuple[int, ...], eps: float) -> tuple[Tensor, 
     return Standardize(axes)(x, centered, 1 / sqrt(variance + eps)), mean, variance
 
 
+def _last_axes(x: Tensor, normalized_shape: Any, *weights: Tensor | None) -> tuple[int, ...]:
+    shape = as_shape(normalized_shape)
+    given = [x.shape[-len(shape) :], *(t.shape for t in weights if t is not None)]
+    if not all(same_shape(other, shape) for other in given):
+        raise ShapeError(f"the input must end in {shape}, the shape of the weight and the bias")
+    return tuple(range(x.ndim - len(shape), x.ndim))
+
+
+def _require_channels(x: Tensor, *vectors: Tensor | None) -> None:
+    if x.ndim < 2 or any(t is not None and t.shape != x.shape[1:2] for t in vectors):
+        raise ShapeError("it takes (batch, channels, ...) and one number per channel for the rest")
+
+
+def _per_channel(vector: Tensor, x: Tensor) -> Tensor:
+    vector = cast(vector, x.dtype)
+    return vector.reshape(-1, *[1] * (x.ndim - 2)) if x.ndim > 2 else vector
+
+
 @dataclass(eq=False, repr=False)
 class LayerNorm(Composite, built_in=True):
     normalized_shape: Any
@@ -61,13 +79,47 @@ class LayerNorm(Composite, built_in=True):
     samples += [Sample((2, 2, 3), None, None, normalized_shape=(2, 3))]
 
     def expand(self, x: Tensor, weight: Tensor | None = None, bias: Tensor | None = None) -> Tensor:
-        shape = as_shape(self.normalized_shape)
-        given = [x.shape[-len(shape) :], *(t.shape for t in (weight, bias) if t is not None)]
-        if not all(same_shape(other, shape) for other in given):
-            raise ShapeError(f"the input must end in {shape}, the shape of the weight and the bias")
-        result, _, _ = _standardize(x, tuple(range(x.ndim - len(shape), x.ndim)), self.eps)
+        result, _, _ = _standardize(x, _last_axes(x, self.normalized_shape, weight, bias), self.eps)
         result = result if weight is None else result * weight
         return result if bias is None else result + bias
+
+
+@dataclass(eq=False, repr=False)
+class RmsNorm(Composite, built_in=True):
+    normalized_shape: Any
+    eps: float | None = None
+    name, latex, operands = "rms_norm", r"\operatorname{RMSNorm}(#1; #2)", ("x", "weight")
+    samples = [Sample((2, 4), (4,), normalized_shape=4)]
+    samples += [Sample((2, 2, 3), None, normalized_shape=(2, 3), eps=0.1)]
+
+    def expand(self, x: Tensor, weight: Tensor | None = None) -> Tensor:
+        axes = _last_axes(x, self.normalized_shape, weight)
+        eps = float(np.finfo(x.dtype).eps) if self.eps is None else self.eps
+        result = x / sqrt(square(x).mean(axes, keepdims=True) + eps)
+        return result if weight is None else result * weight
+
+
+@dataclass(eq=False, repr=False)
+class GroupNorm(Composite, built_in=True):
+    num_groups: int
+    eps: float = 1e-5
+    name, latex = "group_norm", r"\operatorname{GN}(#1; #2, #3)"
+    operands = ("x", "weight", "bias")
+    samples = [Sample((2, 4, 2), (4,), (4,), num_groups=2)]
+    samples += [
+        Sample((2, 3), None, None, num_groups=1),
+        Sample((1, 2, 2, 2), (2,), None, num_groups=2),
+    ]
+
+    def expand(self, x: Tensor, weight: Tensor | None = None, bias: Tensor | None = None) -> Tensor:
+        _require_channels(x, weight, bias)
+        (batch, channels, *image), groups = x.shape, self.num_groups
+        if groups < 1 or (isinstance(channels, int) and channels % groups):
+            raise ShapeError(f"{channels} channels do not divide into {groups} groups")
+        grouped = x.reshape(batch, groups, channels // groups * size_of(image))
+        result = _standardize(grouped, (2,), self.eps)[0].reshape(x.shape)
+        result = result if weight is None else result * _per_channel(weight, x)
+        return result if bias is None else result + _per_channel(bias, x)
 
 
 @dataclass(eq=False, repr=False)
@@ -93,11 +145,7 @@ class BatchNorm(FollowsMode, built_in=True):
         bias: Tensor | None = None,
         batches_seen: Tensor | None = None,
     ) -> Tensor:
-        vectors = (running_mean, running_var, weight, bias)
-        if x.ndim < 2 or any(t is not None and t.shape != x.shape[1:2] for t in vectors):
-            raise ShapeError(
-                "it takes (batch, channels, ...) and one number per channel for the rest"
-            )
+        _require_channels(x, running_mean, running_var, weight, bias)
         if (running_mean is None) != (running_var is None):
             raise ShapeError("give both running_mean and running_var, or neither")
         if running_mean is None and self.training is False:
@@ -109,18 +157,13 @@ class BatchNorm(FollowsMode, built_in=True):
                 "a variance needs more than one value per channel. Train on batches of two or "
                 "more, and use model.eval() or program.predict for a single sample."
             )
-
-        def per_channel(vector: Tensor) -> Tensor:
-            vector = cast(vector, x.dtype)
-            return vector.reshape(-1, *[1] * (x.ndim - 2)) if x.ndim > 2 else vector
-
         result, mean, variance = _standardize(x, axes, self.eps)
         training = self.mode()
         if running_mean is not None and running_var is not None:
-            scale = per_channel(1 / sqrt(running_var + self.eps))
-            result = where(training, result, (x - per_channel(running_mean)) * scale)
-        result = result if weight is None else result * per_channel(weight)
-        result = result if bias is None else result + per_channel(bias)
+            scale = _per_channel(1 / sqrt(running_var + self.eps), x)
+            result = where(training, result, (x - _per_channel(running_mean, x)) * scale)
+        result = result if weight is None else result * _per_channel(weight, x)
+        result = result if bias is None else result + _per_channel(bias, x)
         rates, pairs = [], []
         if running_mean is not None and running_var is not None and count not in (0, 1):
             unbiased = variance.reshape(-1) * (count / (count - 1))
@@ -146,6 +189,28 @@ def layer_norm(
     array([[-1.,  1.]])
     """
     return LayerNorm(normalized_shape, eps)(x, weight, bias)
+
+
+@public(RmsNorm)
+def rms_norm(x: Any, normalized_shape: Any, weight: Any = None, eps: float | None = None) -> Tensor:
+    """x / √(mean(x²) + eps) · weight, over the last axes. By default, eps is the dtype's rounding.
+
+    >>> al.rms_norm([[3.0, -3.0]], 2).value.round(3)
+    array([[ 1., -1.]])
+    """
+    return RmsNorm(normalized_shape, eps)(x, weight)
+
+
+@public(GroupNorm)
+def group_norm(
+    x: Any, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5
+) -> Tensor:
+    """Standardize each group of channels of each sample, and then scale and shift each channel.
+
+    >>> al.group_norm([[1.0, 5.0, 0.0, 20.0]], 2).value.round(3)
+    array([[-1.,  1., -1.,  1.]])
+    """
+    return GroupNorm(num_groups, eps)(x, weight, bias)
 
 
 @public(BatchNorm)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_lab.core.arrays import INT64, Array, DType
+from autograd_lab.core.arrays import BOOL, INT64, Array, DType
 from autograd_lab.core.dims import Dim, Shape, normalize_axes, normalize_axis, size_of
 from autograd_lab.core.op import Composite, Gradients, Op, public
 from autograd_lab.core.promotion import cast
@@ -129,6 +129,28 @@ class ArgMax(Extreme, built_in=True):
         out[...] = x.argmax(self.axis, keepdims=self.keepdims)
 
 
+class ArgMin(ArgMax, built_in=True):
+    name, latex = "argmin", r"\operatorname{argmin}(#1)"
+
+    def kernel(self, x: Array, out: Array) -> None:
+        out[...] = x.argmin(self.axis, keepdims=self.keepdims)
+
+
+class AnyTrue(Composite, Reduction, built_in=True):
+    name, latex, least_kind, differentiable = "any", r"\operatorname{any}(#1)", "b", False
+    samples = [Sample([[True, False], [False, False]], axis=1), *Sum.samples]
+
+    def expand(self, x: Tensor) -> Tensor:
+        return sum(cast(x, BOOL), self.axis, keepdims=self.keepdims) > 0
+
+
+class AllTrue(AnyTrue, built_in=True):
+    name, latex = "all", r"\operatorname{all}(#1)"
+
+    def expand(self, x: Tensor) -> Tensor:
+        return ~super().expand(~x)
+
+
 @dataclass(eq=False, repr=False)
 class Var(Composite, Reduction, built_in=True):
     ddof: int = 0
@@ -217,6 +239,36 @@ def argmax(x: Any, axis: int | None = None, *, keepdims: bool = False) -> Tensor
     array([1, 0])
     """
     return ArgMax(axis, keepdims)(x)
+
+
+@public(ArgMin)
+def argmin(x: Any, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+    """The position of the first smallest element. It has no gradient.
+
+    >>> al.argmin([[1.0, 5.0], [3.0, 2.0]], axis=1).value
+    array([0, 1])
+    """
+    return ArgMin(axis, keepdims)(x)
+
+
+@public(AnyTrue)
+def any(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    """Whether some element is true, or not zero. It has no gradient.
+
+    >>> al.any([[0, 1], [0, 0]], axis=1).tolist()
+    [True, False]
+    """
+    return AnyTrue(axis, keepdims)(x)
+
+
+@public(AllTrue)
+def all(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    """Whether every element is true, or not zero. It has no gradient.
+
+    >>> al.all([[0, 1], [1, 1]], axis=1).tolist()
+    [False, True]
+    """
+    return AllTrue(axis, keepdims)(x)
 
 
 @public(Var)

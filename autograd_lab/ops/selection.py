@@ -13,6 +13,7 @@ from autograd_lab.core.promotion import cast
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ops.elementwise import Binary, Unary
+from autograd_lab.ops.rounding import sign
 
 
 class Mask(Op, built_in=True):
@@ -96,17 +97,12 @@ class Clip(Op, built_in=True):
         )
 
 
-class Sign(Unary, built_in=True):
-    name, latex, blocks_gradient = "sign", r"\operatorname{sign}(#1)", True
-    kernel = np.sign
-
-
 class Abs(Unary, built_in=True):
     name, latex, least_kind = "abs", r"\lvert #1 \rvert", "i"
     kernel = np.absolute
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
-        return grad * Sign()(x)
+        return grad * sign(x)
 
 
 @public(Where)

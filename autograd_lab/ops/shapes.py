@@ -78,7 +78,7 @@ class BroadcastTo(ToShape, built_in=True):
 class Transpose(View, built_in=True):
     axes: Any = None
     name, latex = "transpose", r"{#1}^\top"
-    samples = [Sample((2, 3)), Sample((2, 3, 4), axes=(1, -1, 0)), Sample(())]
+    samples = [Sample((2, 3)), Sample((2, 3, 4), axes=(1, -1, 0)), Sample(()), Sample((2,))]
 
     def order(self, x: Tensor) -> tuple[int, ...]:
         order = normalize_axes(self.axes, x.ndim)

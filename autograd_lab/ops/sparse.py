@@ -12,6 +12,7 @@ from autograd_lab.core.arrays import Array, as_array
 from autograd_lab.core.dims import Shape, may_equal
 from autograd_lab.core.op import Composite, Gradients, Op, public
 from autograd_lab.core.promotion import as_tensor, cast
+from autograd_lab.core.registry import registered
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, ShapeError
@@ -195,3 +196,17 @@ def sparse_linear(
     ):
         raise GraphError(f"a sparse layer's bias is static, and {bias.describe()} is fed later")
     return SparseLinear(pattern, output_min, output_max)(x, values, bias)
+
+
+@registered
+def sparse_product(a: Any, b: Any) -> Tensor:
+    """a @ b, where one of them is a constant SciPy sparse matrix."""
+    is_left = hasattr(a, "tocoo")
+    x, (pattern, values) = as_tensor(b if is_left else a), split_weight(a if is_left else b.T)
+    is_flipped = is_left and x.ndim > 1
+    if not x.ndim or not may_equal(x.shape[-1 - is_flipped], pattern.shape[1]):
+        shapes = (a.shape, x.shape) if is_left else (x.shape, b.shape)
+        raise ShapeError("cannot multiply shapes {} and {}: the inner sizes differ".format(*shapes))
+    values = values.astype(np.promote_types(x.dtype, np.float32))
+    product = SparseLinear(pattern)(x.mT if is_flipped else x, values, None)
+    return product.mT if is_flipped else product

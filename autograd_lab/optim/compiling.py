@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from autograd_lab.core.arrays import DType
@@ -60,9 +60,15 @@ def with_live_settings(optimizer: Optimizer, dtype: DType) -> tuple[Optimizer, d
     return rule, inputs
 
 
-def zero_settings(optimizer: Optimizer) -> Hashable:
-    """All that a compiled update has built in about the live settings."""
-    return tuple((key, bool(value)) for key, value in live_settings(optimizer).items())
+def built_in_settings(optimizer: Optimizer) -> list[Any]:
+    """What a compiled update has built in: which live settings are zero, and the groups' others."""
+    found: list[Any] = []
+    for position, group in enumerate(optimizer.param_groups):
+        rule = optimizer.for_group(position)
+        live = live_names(rule)
+        found.append([(key, bool(value)) for key, value in live_settings(rule).items()])
+        found.append({name: value for name, value in group.own.items() if name not in live})
+    return found
 
 
 def _code(optimizer: Optimizer) -> list[Callable[..., Any]]:
@@ -89,19 +95,21 @@ def can_be_compiled(optimizer: Optimizer) -> bool:
         return False
     weights = [weight for weight in optimizer.parameters if weight.requires_grad]
     states = [optimizer.state(weight) for weight in weights]
-    rule, _ = with_live_settings(optimizer, optimizer.parameters[0].dtype)
+    groups, dtype = range(len(optimizer.param_groups)), optimizer.parameters[0].dtype
+    rules = [with_live_settings(optimizer.for_group(group), dtype)[0] for group in groups]
 
     def trial(grads: Sequence[Tensor]) -> Any:
         numbers = optimizer.coefficients(0.0, 1)
         results = []
-        for weight, state, grad in zip(weights, states, rule.clipped(grads)):
+        for weight, state, grad in zip(weights, states, rules[0].clipped(grads)):
+            rule = rules[optimizer.group_of(weight)]
             inputs = {name: Placeholder(name, (), weight.dtype, "coefficient") for name in numbers}
             slots = {slot: state[slot] for slot in rule.slots}
             results.append(rule.checked_update(weight, grad, slots, inputs))
         return results
 
     grads = [Placeholder("gradient", weight.shape, weight.dtype, "input") for weight in weights]
-    roots = (trial, *_code(rule), optimizer.coefficients)
+    roots = (trial, *(code for rule in rules for code in _code(rule)), optimizer.coefficients)
     recording = Recording(Call(lambda *_: trial(grads), roots))
     try:
         recording.first = first = recording.run()

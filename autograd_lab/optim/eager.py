@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +20,11 @@ if TYPE_CHECKING:
 
 class EagerUpdate(Update):
     largest_joined = 16_384  # copying such a weight costs less than a set of calls of its own
-    lr: float
+
+    def __init__(self, optimizer: Optimizer, weights: Iterable[Variable]) -> None:
+        super().__init__(optimizer, weights)
+        self.steps = optimizer.steps
+        self.rates: dict[int, float] = {}  # a schedule is asked once for each group
 
     def gradient(self, group: Group) -> Tensor:
         """A copy, since the user may go on to change `.grad` in place."""
@@ -33,21 +38,23 @@ class EagerUpdate(Update):
         return Literal(np.concatenate(arrays, axis=None))
 
     def rule(self, weight: Variable, age: int) -> tuple[Optimizer, dict[str, Tensor]]:
-        numbers = self.optimizer.coefficients(self.lr, age + 1)
-        return self.optimizer, {k: Literal(np.array(x, weight.dtype)) for k, x in numbers.items()}
+        rule = self.optimizer.for_group(group := self.optimizer.group_of(weight))
+        if group not in self.rates:
+            self.rates[group] = rule.learning_rate(self.steps)
+        numbers = rule.coefficients(self.rates[group], age + 1)
+        return rule, {k: Literal(np.array(x, weight.dtype)) for k, x in numbers.items()}
 
 
 def take_step(optimizer: Optimizer) -> None:
     trained = (p for p in optimizer.parameters if p._grad is not None and p._requires_grad)
-    update, steps = EagerUpdate(optimizer, trained), optimizer.steps
+    update = EagerUpdate(optimizer, trained)
     if not update.states:
         raise GraphError(
             "none of the optimizer's parameters has a gradient. Call loss.backward() first. "
             "If the model's cell was run again, make a new optimizer for the new model."
         )
-    pending = [(optimizer.step_counter, np.array(steps + 1))]
+    pending = [(optimizer.step_counter, np.array(update.steps + 1))]
     with no_grad():
-        update.lr = optimizer.learning_rate(steps)
         for weights, variables, _, new in update.new_values():
             flat, end = read_only(new.value.ravel()), 0
             parts = [flat[end : (end := end + v.array.size)].reshape(v.shape) for v in variables]  # type: ignore[union-attr]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,9 +16,11 @@ from autograd_lab.core.showable import Showable
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError
 from autograd_lab.optim.eager import take_step
+from autograd_lab.optim.groups import ParameterGroup, checked_setting, trainable
 
 LearningRate = float | Callable[[int], float]
 State = dict[str, Tensor]
+Parameters = Iterable[Tensor] | Iterable[Mapping[str, Any]]  # the weights, or groups of them
 
 
 class Optimizer(Showable):
@@ -38,7 +40,15 @@ class Optimizer(Showable):
     elementwise = False  # True lets several weights be updated as one flat array
     passes_on_nan = False  # True if a gradient that is not finite always spoils the new weight
     reports_changes = True  # to `changes`, so that a program need not poll its settings
-    BOOKKEEPING = ("_parameters", "_state", "_steps", "_own_state", "_times_set")
+    BOOKKEEPING = (
+        "_parameters",
+        "_groups",
+        "_group_of",
+        "_state",
+        "_steps",
+        "_own_state",
+        "_times_set",
+    )
     update: Callable[..., tuple[Tensor, State]]  # update(weight, grad, state, **coefficients)
 
     def __init_subclass__(cls) -> None:
@@ -47,24 +57,19 @@ class Optimizer(Showable):
         cls.passes_on_nan = vars(cls).get("passes_on_nan", False)
 
     def __init__(
-        self, parameters: Iterable[Tensor], lr: LearningRate, max_grad_norm: float | None = None
+        self, parameters: Parameters, lr: LearningRate, max_grad_norm: float | None = None
     ) -> None:
-        if isinstance(parameters, Tensor) or callable(parameters):
-            raise GraphError("an optimizer takes a list of parameters, such as model.parameters()")
-        given = list(parameters)
-        for parameter in given:
-            if not isinstance(parameter, Variable) or parameter.dtype.kind != "f":
-                what = (
-                    parameter.describe()
-                    if isinstance(parameter, Tensor)
-                    else type(parameter).__name__
-                )
-                raise GraphError(
-                    f"only leaves such as al.parameter(...) can be trained, not {what}"
-                )
-        if not given:
+        given = (
+            parameters if isinstance(parameters, Tensor) or callable(parameters) else [*parameters]
+        )
+        are_groups = isinstance(given, list) and any(isinstance(x, Mapping) for x in given)
+        self._parameters: list[Variable] = []
+        self._groups: list[ParameterGroup] = []
+        self._group_of: dict[Variable, int] = {}
+        for group in given if are_groups else [{"params": trainable(given)}]:
+            self.add_param_group(group)
+        if not self._parameters:
             raise GraphError("the optimizer got no parameters")
-        self._parameters: list[Variable] = list(dict.fromkeys(given))  # type: ignore[arg-type]
         self._state: dict[Variable, dict[str, Variable]] = {}
         self._steps = leaves.tensor(0)
         self._own_state: set[str] = set()
@@ -78,6 +83,35 @@ class Optimizer(Showable):
     @property
     def parameters(self) -> list[Variable]:
         return list(self._parameters)
+
+    @property
+    def param_groups(self) -> list[ParameterGroup]:
+        """The groups, as dicts. Setting `group["lr"]` changes that group's learning rate."""
+        return list(self._groups)
+
+    def add_param_group(self, group: Any) -> None:
+        """Train more weights, given as a dict such as {"params": layer.parameters(), "lr": 0.1}."""
+        if not isinstance(group, Mapping):
+            raise GraphError('give parameters, or dicts such as {"params": [...]}, but not a mix')
+        group = ParameterGroup(self, group)
+        for twice in filter(self._group_of.__contains__, group["params"]):
+            raise GraphError(f"{twice.describe()} is in two parameter groups. Choose one for it.")
+        self._group_of = self._group_of | dict.fromkeys(group["params"], len(self._groups))
+        self._groups, self._parameters = [*self._groups, group], [*self._group_of]
+
+    def group_of(self, parameter: Variable) -> int:
+        """Its position in `param_groups`."""
+        return self._group_of.get(parameter, 0)
+
+    def for_group(self, position: int) -> Self:
+        """The optimizer as that group's weights see it: with the group's own settings."""
+        group = self._groups[position]
+        if len(group.data) == 1:
+            return self
+        rule = object.__new__(type(self))
+        times_set = Counter(vars(self)["_times_set"]) | group.times_set
+        vars(rule).update(vars(self), _times_set=times_set, **group.own)
+        return rule
 
     @property
     def own_state(self) -> set[str]:
@@ -94,7 +128,7 @@ class Optimizer(Showable):
         return int(self._steps)
 
     def learning_rate(self, steps: int) -> float:
-        return _checked("lr", self.lr(steps)) if callable(self.lr) else self.lr
+        return checked_setting("lr", self.lr(steps)) if callable(self.lr) else self.lr
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -105,7 +139,7 @@ class Optimizer(Showable):
         if parameter not in self._state:
             self._state[parameter] = {"step": leaves.tensor(0)}
         state = self._state[parameter]
-        for slot in self.slots:
+        for slot in self.for_group(self.group_of(parameter)).slots:
             if slot not in state:
                 state[slot] = leaves.tensor(np.zeros(parameter.shape, parameter.dtype))
             elif state[slot].dtype != parameter.dtype:
@@ -151,8 +185,7 @@ class Optimizer(Showable):
             parameter.grad = None
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in NON_NEGATIVE and not (name == "lr" and callable(value)):
-            value = None if name == "max_grad_norm" and value is None else _checked(name, value)
+        value = checked_setting(name, value)
         times = vars(self).get("_times_set", {})
         super().__setattr__("_times_set", times | {name: times.get(name, 0) + 1})
         super().__setattr__(name, value)
@@ -160,20 +193,10 @@ class Optimizer(Showable):
 
     def __repr__(self) -> str:
         shown = {k: "a schedule" if callable(v) else v for k, v in self.settings.items() if v}
-        return f"{type(self).__name__}({', '.join(f'{k}={v}' for k, v in shown.items())})"
-
-
-NON_NEGATIVE = ("lr", "max_grad_norm", "momentum", "weight_decay", "eps", "alpha")
-
-
-def _checked(name: str, value: Any) -> float:
-    if (
-        isinstance(value, str)
-        or not hasattr(value, "__float__")
-        or not 0 <= float(value) < math.inf
-    ):
-        raise ValueError(f"{name} must be a finite number, and not negative, but is {value!r}")
-    return float(value)
+        parts = [f"{name}={value}" for name, value in shown.items()]
+        if any(group.own for group in self._groups):
+            parts.append(f"groups={[group.own for group in self._groups]}")
+        return f"{type(self).__name__}({', '.join(parts)})"
 
 
 def _fitted(old: Tensor, new: Tensor | None) -> Tensor:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 
 from autograd_lab import ops
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.optim.optimizer import LearningRate, Optimizer, State
+from autograd_lab.optim.optimizer import LearningRate, Optimizer, Parameters, State
 
 
 class SGD(Optimizer):
@@ -24,7 +23,7 @@ class SGD(Optimizer):
 
     def __init__(
         self,
-        parameters: Iterable[Tensor],
+        parameters: Parameters,
         lr: LearningRate = 1e-3,
         momentum: float = 0,
         *,
@@ -63,7 +62,7 @@ class RMSprop(Optimizer):
 
     def __init__(
         self,
-        parameters: Iterable[Tensor],
+        parameters: Parameters,
         lr: LearningRate = 1e-2,
         alpha: float = 0.99,
         eps: float = 1e-8,
@@ -114,7 +113,7 @@ class Adam(Optimizer):
 
     def __init__(
         self,
-        parameters: Iterable[Tensor],
+        parameters: Parameters,
         lr: LearningRate = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
@@ -123,9 +122,7 @@ class Adam(Optimizer):
         max_grad_norm: float | None = None,
     ) -> None:
         super().__init__(parameters, lr, max_grad_norm)
-        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
-            raise ValueError(f"betas are two numbers from 0 up to but not including 1, not {betas}")
-        self.betas, self.eps, self.weight_decay = tuple(betas), eps, weight_decay
+        self.betas, self.eps, self.weight_decay = betas, eps, weight_decay
 
     def coefficients(self, lr: float, step: int) -> dict[str, float]:
         # Both total weights fold into two scalars, which spares passes over every weight.
@@ -159,7 +156,7 @@ class AdamW(Adam):
 
     def __init__(
         self,
-        parameters: Iterable[Tensor],
+        parameters: Parameters,
         lr: LearningRate = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,

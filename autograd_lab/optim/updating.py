@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from autograd_lab.core.leaves import Variable
 from autograd_lab.core.tensor import Tensor
+from autograd_lab.errors import GraphError
 
 if TYPE_CHECKING:
     from autograd_lab.optim.optimizer import Optimizer
@@ -40,7 +41,8 @@ class Update:
         groups: dict[Any, list[Variable]] = defaultdict(list)
         for weight, state in self.states.items():
             is_alone = not self.optimizer.elementwise or weight.size > self.largest_joined
-            groups[state["step"].item(), weight.dtype, is_alone and id(weight)].append(weight)
+            age, settings = state["step"].item(), self.optimizer.group_of(weight)
+            groups[age, settings, weight.dtype, is_alone and id(weight)].append(weight)
         rules = [self.rule(group[0], key[0]) for key, group in groups.items()]
         gradients = rules[0][0].clipped([self.gradient(group) for group in groups.values()])
         for group, (rule, coefficients), grad in zip(groups.values(), rules, gradients):
@@ -48,7 +50,13 @@ class Update:
             # A rule may look a lone weight up by its identity, so it gets the variable itself.
             old = {k: self.joined(v, group, k) if v[1:] else v[0] for k, v in slots.items()}
             weights = self.joined(group, group, "weights") if group[1:] else group[0]
+            before = None if rule is self.optimizer else vars(rule)["_times_set"]
             new_weights, new = rule.checked_update(weights, grad, old, coefficients)
+            if before is not None and vars(rule)["_times_set"] is not before:
+                raise GraphError(
+                    "with parameter groups, `update` cannot set the optimizer's attributes, since "
+                    "each group has its own copy of them. Keep that state in a slot."
+                )
             yield group, group, weights, new_weights
             for slot, variables in slots.items():
                 yield group, variables, old[slot], new[slot]

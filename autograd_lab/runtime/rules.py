@@ -64,6 +64,6 @@ def watch_rules(nodes: Sequence[Node], ops: OpRules, optimizer: Optimizer | None
     kinds = [attribute(v, key, "", True) for v in variables for key in ("dtype", "_requires_grad")]
     watches = [Watch(kinds), ops.watch]
     if optimizer is not None:
-        zeros = verdict(functools.partial(compiling.zero_settings, optimizer), "", True)
-        watches += [compiling.reach_of(optimizer).watch(), Watch(wholes=[zeros])]
+        settings = verdict(functools.partial(compiling.built_in_settings, optimizer), "", True)
+        watches += [compiling.reach_of(optimizer).watch(), Watch(wholes=[settings])]
     return Watch.joined(watches)

@@ -59,12 +59,10 @@ class Runner:
         stored = [x for x in sources if isinstance(x, Stored)]
         self.changing = [x for x in stored if x.variables[0] in store.views]
         self.unchanging = [x for x in stored if x.variables[0] not in store.views]
+        used = set(sources)
         self.coefficients = [
-            (
-                counter,
-                {key: np.zeros((), x.dtype) for key, x in inputs.items() if x in set(sources)},
-            )
-            for counter, inputs in computation.coefficients
+            (counter, group, {key: np.zeros((), x.dtype) for key, x in inputs.items() if x in used})
+            for counter, group, inputs in computation.coefficients
         ]
         self.reads_settings = any(isinstance(x, LiveSetting) for x in sources)
         self.release()
@@ -104,7 +102,7 @@ class Runner:
         executable, store = self.schedule.executable, self.store
         inputs: dict[Any, Array] = {x: store.memory(copy, x) for x in self.changing}
         inputs |= {x: np.asarray(array, order="C") for x, array in zip(self.unchanging, arrays)}
-        for group, (_, numbers) in zip(self.schedule.computation.coefficients, self.coefficients):
+        for group, (*_, numbers) in zip(self.schedule.computation.coefficients, self.coefficients):
             inputs |= {group.inputs[key]: array for key, array in numbers.items()}
         targets: dict[Any, Array] = {x: store.memory(1 - copy, x) for x in executable.block.updates}  # type: ignore[arg-type]
         written = [flat for flat in store.copies[1 - copy].values() if flat.dtype.kind == "f"]
@@ -117,12 +115,14 @@ class Runner:
         """
         store, optimizer = self.store, self.optimizer
         if self.coefficients and optimizer:
-            counts = store.counted_from
-            lr = optimizer.learning_rate(counts[store.counters[0]] + store.commits)
-            for counter, arrays in self.coefficients:
-                numbers = optimizer.coefficients(lr, counts[counter] + store.commits + 1)
+            counts, rates = store.counted_from, {}
+            for counter, group, arrays in self.coefficients:
+                rule = optimizer.for_group(group)
+                if group not in rates:  # a schedule is asked once for each group
+                    rates[group] = rule.learning_rate(counts[store.counters[0]] + store.commits)
+                numbers = rule.coefficients(rates[group], counts[counter] + store.commits + 1)
                 if self.reads_settings:
-                    numbers = numbers | live_settings(optimizer)
+                    numbers = numbers | live_settings(rule)
                 for name in arrays:
                     arrays[name][()] = numbers[name]
         run, written = self.loaded[store.commits % len(self.loaded)]

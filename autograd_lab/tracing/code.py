@@ -15,7 +15,7 @@ from autograd_lab.core.context import LIBRARIES
 
 OURS = LIBRARIES[0]
 PYTHONS = os.path.dirname(os.__file__)
-INSTALLED = (*LIBRARIES, PYTHONS, *site.getsitepackages(), site.getusersitepackages())
+INSTALLED = (*LIBRARIES, PYTHONS, "<frozen", *site.getsitepackages(), site.getusersitepackages())
 
 
 class Names(NamedTuple):

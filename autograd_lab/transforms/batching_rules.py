@@ -13,11 +13,14 @@ from autograd_lab.ops.creation import Arange, OneHot
 from autograd_lab.ops.draws import Draw, Permutation
 from autograd_lab.ops.indexing import ARRAY, Index, Keyed, Scatter
 from autograd_lab.ops.joining import Concatenate, Pad
+from autograd_lab.ops.linalg import OfMatrix, Solve
 from autograd_lab.ops.linear_algebra import AddBias, Embedding, MatMul
-from autograd_lab.ops.losses import ClassLoss, UnitInterval
+from autograd_lab.ops.losses import ClassLoss
 from autograd_lab.ops.normalization import Standardize
+from autograd_lab.ops.pair_losses import UnitInterval
 from autograd_lab.ops.probabilities import Softmax
 from autograd_lab.ops.reductions import ArgMax, Reduction
+from autograd_lab.ops.running import AlongAxis
 from autograd_lab.ops.selection import where
 from autograd_lab.ops.shapes import BroadcastTo, Reshape, Transpose
 from autograd_lab.ops.sparse import CsrMatMul
@@ -45,7 +48,7 @@ def batched(step: Step, batch: Batch) -> Tensor | None:
     op, inputs, output, size = step.op, step.inputs, step.output, batch.size
     if not op.is_built_in:
         return None
-    if op.elementwise or isinstance(op, (Identity, UnitInterval)):
+    if op.elementwise or isinstance(op, (Identity, UnitInterval, Solve)):
         return op(*(batch.padded(x, output.ndim) for x in inputs))
     match op, inputs:
         case MatMul(), (a, b):
@@ -59,11 +62,13 @@ def batched(step: Step, batch: Batch) -> Tensor | None:
         case BroadcastTo(), (x,):
             return batch.padded(x, output.ndim).broadcast_to((size, *output.shape))
         case Transpose(), (x,):
-            return batch[x].transpose(0, *(axis + 1 for axis in op.order(x)))
+            return batch[x].transpose([0, *(axis + 1 for axis in op.order(x))])
         case ArgMax(axis=None), (x,):
-            return batch[x].reshape(size, x.size).argmax(1).reshape(size, *output.shape)
-        case ArgMax(), (x,):
-            return ArgMax(_shifted(op.axis, x)[0], op.keepdims)(batch[x])
+            return type(op)(1)(batch[x].reshape(size, x.size)).reshape(size, *output.shape)
+        case ArgMax() | AlongAxis(), (x,):
+            return replace(op, axis=_shifted(op.axis, x)[0])(batch[x])
+        case OfMatrix(), (x,):
+            return op(batch[x])
         case Reduction() | Softmax(), (x,) if x.ndim:
             return replace(op, axis=_shifted(op.axis, x))(batch[x])
         case Reduction() | Softmax(), (x,):

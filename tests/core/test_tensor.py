@@ -154,10 +154,10 @@ def test_numpy_functions_run_our_ops_or_refuse_to_lose_a_gradient():
     x = al.parameter([1.0, 2.0])
     (np.sum(np.exp(x)) + np.dot(x, x) + np.concatenate([x, x]).mean()).backward()
     close(x.grad, np.exp(x.value) + 2 * x.value + 0.5)
-    for lacking in (np.cumsum, np.arctan, np.linalg.norm, lambda t: np.sum(t, where=True)):
+    for lacking in (np.cumprod, np.arctan, np.linalg.det, lambda t: np.sum(t, where=True)):
         with pytest.raises(al.GraphError, match=r"\.value"):
             lacking(x)
-    assert np.cumsum(x.detach()).tolist() == [1, 3] and np.shape(x) == (2,)
+    assert np.cumprod(x.detach()).tolist() == [1, 2] and np.shape(x) == (2,)
 
 
 def test_matplotlib_reads_the_value():

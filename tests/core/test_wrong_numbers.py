@@ -79,9 +79,8 @@ def test_a_polars_frame_of_numbers_is_data(program):
         (lambda m: nn.MaxPool2d(2, 2, 0, 1, True), "ceil_mode=True"),
         (lambda m: nn.Softmax()(m.reshape(1, 2, 1, 2)), r"Softmax\(dim="),
         (lambda m: nn.LogSoftmax()(m.reshape(1, 2, 2)), r"LogSoftmax\(dim="),
-        (lambda m: scipy.sparse.csr_array(np.eye(2)) @ m, r"toarray\(\) @ right"),
-        (lambda m: scipy.sparse.csr_matrix(np.eye(2)) @ al.input("h", (2, 2)), "sparse_linear"),
-        (lambda m: np.all(al.input("t", (None,)) > 0), r"no op for this call of np\.all"),
+        (lambda m: scipy.sparse.csr_matrix(np.eye(2)) * m, "sparse"),
+        (lambda m: np.median(al.input("t", (None,))), r"no op for this call of np\.median"),
         (lambda m: al.gradients((3 * m).sum(), m).sum().backward(), "identically zero"),
         (lambda m: al.stop_gradient(m).sum().backward(), "identically zero.*stop_gradient"),
         (lambda m: al.compile(lambda: m.detach().sum()).backward(), "identically zero.*detach"),
@@ -94,7 +93,7 @@ def test_a_habit_gets_its_cure(habit, cure):
 
 def test_the_cure_for_a_sparse_product_works():
     A, h = scipy.sparse.csr_array([[0.0, 2.0], [3.0, 0.0]]), al.parameter([[1.0], [10.0]])
-    for product in (A.toarray() @ h, al.sparse_linear(h.T, A).T):
+    for product in (A @ h, A.dot(h), (h.T @ A.T).T, A.toarray() @ h, al.sparse_linear(h.T, A).T):
         assert product.tolist() == [[20], [3]] and product.requires_grad
 
 

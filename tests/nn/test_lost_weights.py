@@ -118,7 +118,7 @@ def test_a_parameter_that_was_scaled_after_it_was_made_is_named():
 
 
 def test_requires_grad_on_a_module_names_our_spelling():
-    with pytest.raises(AttributeError, match=r"for p in layer\.parameters"):
+    with pytest.raises(AttributeError, match=r"requires_grad_\(False\)"):
         nn.Linear(2, 2).requires_grad = False
 
 

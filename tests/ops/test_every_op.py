@@ -6,6 +6,7 @@ import pytest
 import autograd_lab as al
 from autograd_lab.core.registry import OPS
 from autograd_lab.ops import losses
+from autograd_lab.ops.rounding import FloorDivide, Staircase
 from tests.support import SAMPLES, close, finite_differences, varying
 
 every_sample = pytest.mark.parametrize(("kind", "sample"), SAMPLES.values(), ids=SAMPLES.keys())
@@ -14,6 +15,7 @@ with_gradients = {
     for name, (kind, sample) in SAMPLES.items()
     if kind.differentiable and not kind.blocks_gradient and varying(kind, sample)
     if sample.attributes.get("dtype") != "int64"
+    if not issubclass(kind, (Staircase, FloorDivide))  # their zeros have a test of their own
 }
 
 
@@ -106,13 +108,24 @@ def batched(kind, sample):
     return None
 
 
+# These have the batch size among their settings.
+SIZED = {
+    "broadcast_to": lambda lib, x: lib.broadcast_to(x, (x.shape[0], 2)),
+    "zeros": lambda lib, x: lib.zeros((x.shape[0], 2)),
+    "ones": lambda lib, x: lib.ones(x.shape),
+    "full": lambda lib, x: lib.full((1, x.shape[0]), 0.5),
+    "eye": lambda lib, x: lib.eye(x.shape[0], 2 * x.shape[0], k=1),
+    "arange": lambda lib, x: lib.arange(x.shape[0], 4 * x.shape[0], 2)[None],
+}
+
+
 @pytest.mark.parametrize("name", [name for name in al.ops.__all__ if OPS.get(name, al.Op).samples])
 def test_every_public_op_takes_an_unknown_batch_size(name):
     kind = OPS[name]
-    if name == "broadcast_to":  # its samples name the batch size in their settings
-        x = al.input("x", (None, 1))
-        program = al.Graph(al.broadcast_to(x, (x.shape[0], 2))).compile()
-        assert program.predict([[1], [2], [3]]).tolist() == [[1, 1], [2, 2], [3, 3]]
+    if name in SIZED:
+        x, data = al.input("x", (None, 1)), np.float32([[1], [2], [3]])
+        program = al.Graph(SIZED[name](al, x) * x).compile()
+        close(program.predict(data), SIZED[name](np, data) * data)
         return
     cases = [(sample, case) for sample in kind.samples if (case := batched(kind, sample))]
     assert cases

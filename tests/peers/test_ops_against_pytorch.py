@@ -1,6 +1,7 @@
 """Values and gradients of every public op, on its own samples."""
 
 import functools
+import itertools
 
 import numpy as np
 import pytest
@@ -63,7 +64,77 @@ def bias_along(x, bias, axis=-1):
     return (x.movedim(axis, -1) + bias.reshape(-1)).movedim(-1, axis)
 
 
+def like_numpy(function):
+    """Moves elements as NumPy's function does, for settings that PyTorch's lacks."""
+
+    def apply(x, **settings):
+        places = function(np.arange(x.numel()).reshape(x.shape), **settings)
+        return x.flatten()[torch.tensor(np.array(places))]
+
+    return apply
+
+
+def prod(x, axis=None, keepdims=False):
+    axes = range(x.ndim) if axis is None else np.atleast_1d(axis) % x.ndim
+    for each in sorted(map(int, axes), reverse=True):
+        x = x.prod(each, keepdims)
+    return x
+
+
+def scatter_add(x, index, source, axis=0):
+    if index.ndim == 1 < x.ndim:
+        return x.index_add(axis, index, source)
+    return x.scatter_add(axis, index, source if source.ndim else source.expand(index.shape))
+
+
+def floor_divide(a, b):
+    return torch.div(a, b, rounding_mode="floor")
+
+
+def attention(query, key, value, mask, **settings):
+    return F.scaled_dot_product_attention(query, key, value, mask, **settings)
+
+
 TORCH = {
+    "zeros": lambda shape, dtype=None: torch.zeros(shape),
+    "ones": lambda shape, dtype=None: torch.ones(shape),
+    "full": lambda value, shape: value.expand(shape),
+    "eye": lambda shape, k=0, dtype=None: torch.ones(shape).tril(k).triu(k),
+    "arange": lambda size: torch.arange(size),
+    "round": lambda x, decimals=0: x.double().round(decimals=decimals),
+    "floor_divide": floor_divide,
+    "split": lambda x, sections, axis=0, part=0: x.tensor_split(sections, axis)[part],
+    "flip": like_numpy(np.flip),
+    "roll": lambda x, shift, axis=None: x.roll(shift, () if axis is None else axis),
+    "tile": lambda x, reps: x.tile(reps),
+    "repeat": lambda x, repeats, axis=None: x.repeat_interleave(torch.tensor(repeats), axis),
+    "tril": lambda x, k=0: x.tril(k),
+    "triu": lambda x, k=0: x.triu(k),
+    "take_along_axis": lambda x, i, axis=-1: x.take_along_dim(i % x.shape[axis], axis),
+    "scatter_add": scatter_add,
+    "prod": prod,
+    "cumsum": lambda x, axis=-1: x.cumsum(axis),
+    "argmin": lambda x, axis=None, keepdims=False: x.argmin(axis, keepdims),
+    "any": reduction(torch.any),
+    "all": reduction(torch.all),
+    "sort": lambda x, axis=-1: x.sort(axis).values,
+    "argsort": lambda x, axis=-1, descending=False: x.argsort(
+        dim=axis, descending=descending, stable=True
+    ),
+    "topk": lambda x, k, axis=-1: x.topk(k, axis).values,
+    "einsum": lambda *operands, subscripts: torch.einsum(subscripts, *operands),
+    "norm": lambda x, ord=None, axis=None, keepdims=False: torch.linalg.norm(
+        x, ord, axis, keepdims
+    ),
+    "solve": torch.linalg.solve,
+    "inv": torch.linalg.inv,
+    "slogdet": lambda a: torch.linalg.slogdet(a).logabsdet,
+    "cholesky": torch.linalg.cholesky,
+    "group_norm": lambda x, w, b, num_groups: F.group_norm(x, num_groups, w, b),
+    "rms_norm": lambda x, w, normalized_shape, eps=None: F.rms_norm(
+        x, np.atleast_1d(normalized_shape).tolist(), w, eps
+    ),
+    "scaled_dot_product_attention": attention,
     **{
         name: reduction(getattr(torch, name)) for name in ("sum", "mean", "var", "std", "logsumexp")
     },
@@ -101,7 +172,7 @@ TORCH = {
 CASES = {
     key: (kind, sample)
     for key, (kind, sample) in SAMPLES.items()
-    if kind.name in al.ops.__all__
+    if kind.name in (*al.ops.__all__, *al.linalg.__all__)
     and not (kind.name == "dropout" and sample.attributes["training"])
 }
 
@@ -144,6 +215,11 @@ KINKS = np.array([[[[-1.0, 0.0, 0.0, 1.0], [1.0, 0.0, 0.0, 1.0]]]])
         (al.relu, F.relu),
         (al.leaky_relu, F.leaky_relu),
         (al.abs, torch.abs),
+        (al.elu, F.elu),
+        (lambda x: x.prod(-1) + x.prod(), lambda x: x.prod(-1) + x.prod()),
+        (lambda x: al.linalg.norm(x, axis=2), lambda x: torch.linalg.norm(x, dim=2)),
+        (lambda x: al.huber_loss(x, 0 * KINKS), lambda x: F.huber_loss(x, 0 * x.detach())),
+        (lambda x: al.l1_loss(x, 0 * KINKS), lambda x: F.l1_loss(x, 0 * x.detach())),
         (al.softplus, F.softplus),
         (lambda x: al.clip(x, 0, 1), lambda x: x.clamp(0, 1)),
         (lambda x: al.maximum(x, -x), lambda x: torch.maximum(x, -x)),
@@ -178,8 +254,20 @@ def test_random_convolutions_and_pools_match_pytorch(seed):
     x = random.normal(size=(2, 2 * groups, *pair(6, 9)))
     weight, bias = random.normal(size=(3 * groups, 2, *size)), random.normal(size=3 * groups)
     ceil_mode, include = (bool(flag) for flag in random.integers(2, size=2))
+    factors = tuple(random.choice([0.3, 0.5, 1.0, 1.1, 1.5, 2.0, 2.1, 3.0], 2).tolist())
     for name, arrays, settings in [
         ("conv2d", [x, weight, bias], (stride, pair(0, 2), pair(1, 2), groups)),
+        ("conv1d", [x[:, :, 0], weight[:, :, 0], bias], (stride[0], 1, (2,), groups)),
+        (
+            "conv_transpose2d",
+            [x, weight[: 2 * groups], bias[: 2 * groups]],
+            (stride, pair(0, 2), pair(0, 1), groups, 2),
+        ),
+        ("adaptive_avg_pool2d", [x], (pair(1, 11),)),
+        ("interpolate", [x], (pair(1, 30),)),
+        ("interpolate", [x], (None, factors)),
+        ("interpolate", [x], (pair(1, 20), None, "bilinear", include)),
+        ("interpolate", [x], (None, factors, "bilinear", include)),
         ("max_pool2d", [x], (size, stride, pair(0, 1), pair(1, 2), ceil_mode)),
         ("avg_pool2d", [x], (size, stride, pair(0, 1), ceil_mode, include)),
     ]:
@@ -188,3 +276,28 @@ def test_random_convolutions_and_pools_match_pytorch(seed):
             for library in (al, F)
         )
         compare(ours, theirs, arrays, range(len(arrays)))
+
+
+@pytest.mark.parametrize(
+    ("reduction", "weighted", "ignored", "smoothing", "soft"),
+    [
+        case
+        for case in itertools.product(
+            ["mean", "sum", "none"], [0, 1], [None, -100, 2], [0, 0.2], [0, 1]
+        )
+        if not (case[2] and case[4])
+    ],
+)
+def test_the_options_of_the_class_loss_match_pytorch(reduction, weighted, ignored, smoothing, soft):
+    random = np.random.default_rng(0)
+    logits, labels = random.normal(size=(3, 4, 2)), np.array([[0, 3], [ignored or 0, 1], [2, 1]])
+    target = al.softmax(random.normal(size=logits.shape), 1).value if soft else labels
+    shared = {"reduction": reduction, "label_smoothing": smoothing}
+    compare(
+        lambda z, t, w: al.softmax_cross_entropy(
+            z, t, axis=1, weight=w, ignore_index=ignored, **shared
+        ),
+        lambda z, t, w: F.cross_entropy(z, t, w, ignore_index=ignored or -100, **shared),
+        [logits, target, random.uniform(1, 2, 4) if weighted else None],
+        [0],
+    )

@@ -19,7 +19,7 @@ def activated(name, *settings):
 MODELS = {
     **{
         name: activated(name)
-        for name in ("ReLU", "Sigmoid", "Tanh", "GELU", "Softplus", "Identity")
+        for name in ("ReLU", "Sigmoid", "Tanh", "GELU", "Softplus", "Identity", "SiLU", "ELU")
     },
     "LeakyReLU": activated("LeakyReLU", 0.2),
     "GELU by tanh": activated("GELU", "tanh"),
@@ -29,9 +29,33 @@ MODELS = {
     "BatchNorm1d": activated("BatchNorm1d", 6),
     "BatchNorm1d, bare": activated("BatchNorm1d", 6, 1e-3, 0.3, False, False),
     "LayerNorm": activated("LayerNorm", 6),
+    "RMSNorm": activated("RMSNorm", 6),
+    "Conv1d and GroupNorm": (
+        (2, 7),
+        lambda n: [n.Conv1d(2, 4, 3, 2, 1), n.GroupNorm(2, 4), n.Flatten(), n.Linear(16, 3)],
+    ),
+    "ConvTranspose2d, Upsample and AdaptiveAvgPool2d": (
+        (2, 3, 3),
+        lambda n: [
+            n.ConvTranspose2d(2, 4, 4, 2, 1, groups=2),
+            n.Upsample(scale_factor=1.5, mode="bilinear"),
+            n.Tanh(),
+            n.AdaptiveAvgPool2d(2),
+            n.Flatten(),
+        ],
+    ),
+    "TransformerEncoderLayer": (
+        (3, 4),
+        lambda n: [n.TransformerEncoderLayer(4, 2, 6, 0.0, batch_first=True), n.Flatten()],
+    ),
     "Embedding": (
         (4,),
-        lambda n: [n.Embedding(7, 2), n.BatchNorm1d(4), n.Flatten(), n.Linear(8, 3)],
+        lambda n: [
+            n.Embedding(7, 2, padding_idx=-2),
+            n.BatchNorm1d(4),
+            n.Flatten(),
+            n.Linear(8, 3),
+        ],
     ),
     "Conv2d, BatchNorm2d and MaxPool2d": (
         (2, 7, 6),
@@ -68,13 +92,21 @@ RULES = [
 ]
 
 
-def follow(mode, name, rule, settings):
+def in_groups(model, own):
+    """The matrices get the settings in `own`."""
+    if own is None:
+        return model.parameters()
+    matrices, vectors = ([p for p in model.parameters() if p.ndim == rank] for rank in (2, 1))
+    return [{"params": matrices, **own}, {"params": vectors}]
+
+
+def follow(mode, name, rule, settings, own=None):
     shape, layers = MODELS[name]
     ours, theirs = nn.Sequential(*layers(nn)).astype(float), torch.nn.Sequential(*layers(torch.nn))
     theirs.double().load_state_dict({k: torch.tensor(v) for k, v in ours.state_dict().items()})
-    optimizer = getattr(optim, rule)(ours.parameters(), **settings)
+    optimizer = getattr(optim, rule)(in_groups(ours, own), **settings)
     their_settings = {key: value for key, value in settings.items() if key != "max_grad_norm"}
-    twin = getattr(torch.optim, rule)(theirs.parameters(), **their_settings)
+    twin = getattr(torch.optim, rule)(in_groups(theirs, own), **their_settings)
     x = al.input("x", (None, *shape), int if name == "Embedding" else float)
     scores = ours(x)
     loss = al.softmax_cross_entropy(scores * 1, al.target("y", (None,), int))
@@ -112,6 +144,13 @@ def test_a_layer_follows_pytorch(mode, name):
 @pytest.mark.parametrize(("rule", "settings"), RULES)
 def test_an_optimizer_follows_pytorch(mode, rule, settings):
     follow(mode, "Tanh", rule, settings)
+
+
+@every_mode
+@pytest.mark.parametrize(("rule", "settings"), RULES)
+def test_parameter_groups_follow_pytorch(mode, rule, settings):
+    special = {"SGD": {"momentum": 0.5}, "RMSprop": {"alpha": 0.7}}.get(rule, {"betas": (0.7, 0.8)})
+    follow(mode, "Tanh", rule, settings, {"lr": 0.02, "weight_decay": 0.2, **special})
 
 
 @every_mode
