@@ -18,6 +18,7 @@ from autograd_lab.training.history import History
 from autograd_lab.training.intake import Intake
 from autograd_lab.training.learner import EpochLosses, Learner, learners_for
 from autograd_lab.training.own_metrics import Metrics, checked_metrics, measure_metrics
+from autograd_lab.training.rates import Rates
 from autograd_lab.training.samples import Feeds
 from autograd_lab.training.snapshot import OtherStreams, Start, rewinding_every_stream
 from autograd_lab.training.sources import Shuffler
@@ -241,7 +242,7 @@ class Loop:
         self._counts_in_steps = source.count is None
         source.move_on(size * steps)
         self.steps += steps
-        rates = (learner.optimizer.lr for learner in self.learners)
+        rates = (Rates(learner.optimizer).lr for learner in self.learners)
         _note(self._rates, "/".join("scheduled" if callable(lr) else f"{lr:.3g}" for lr in rates))
         _note(self._sizes, str(self.batch_size))
 

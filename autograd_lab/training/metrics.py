@@ -14,6 +14,7 @@ from autograd_lab.core import leaves
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.context import Setting, Site
 from autograd_lab.core.differentiate import gradients_of
+from autograd_lab.core.dims import is_known
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import LabelError
 from autograd_lab.graph.graph import Graph
@@ -27,7 +28,7 @@ from autograd_lab.training.samples import Feeds, Samples, sample_axes
 BINARY = "binary_cross_entropy_with_logits"
 CROSS_ENTROPIES = ("cross_entropy", "softmax_cross_entropy", BINARY)
 IGNORED = -1
-FILL = "the loss of each answer"  # a feed of our own
+FILL, ROWS = "the loss of each answer", "a zero for each sample"  # feeds of our own
 CHUNK = 1024  # samples at a time, so that a large test set needs little memory
 
 
@@ -244,6 +245,8 @@ class Evaluator:
 
 def read(program: Program, feeds: Feeds) -> Any:
     """What the program predicts from those of the feeds that it needs."""
+    if ROWS in program.needs("predict"):
+        feeds = feeds | {ROWS: np.zeros(next(len(x) for x in feeds.values() if x.ndim))}
     return program.predict(**{name: feeds[name] for name in program.needs("predict")})
 
 
@@ -285,6 +288,18 @@ def operands(loss: Node) -> dict[str, int]:
 def watching(graph: Graph, tensors: dict[str, int]) -> Graph:
     """A copy of the graph whose outputs are just these tensor ids, and which changes no state."""
     graph = graph.copy()
+    behind = graph.tables.leading_to(tensors.values())
+    open_ops = {
+        node.op
+        for node in behind
+        for id in node.outputs
+        if not is_known(graph.tensors[id].shape or ())
+    }
+    if open_ops and open_ops.isdisjoint({"input", "target"}):
+        # A generator may use only the length of its batch, and some feed must still give that.
+        tensors = tensors | {
+            ROWS: graph.nodes[graph.add_node("input", ROWS, shape=(None,))].outputs[0]
+        }
     graph.tables.ends = {("output", name): id for name, id in tensors.items()}
     graph.tables.effects.clear()
     graph.changes_state = False

@@ -14,7 +14,7 @@ from autograd_lab.widgets.panels.predictions import Predictions
 from autograd_lab.widgets.trainer_samples import thumbnails
 
 COLUMNS = 7
-ONLY_A_LOSS = "The model returns only its loss. To see what it makes, give the Trainer `sample=`."
+ONLY_A_LOSS = "The model returns only its loss. The Trainer's `sample` can show what it makes."
 MADE_UP = (
     "The scores that the loss's first cross-entropy gets, before the sigmoid. Its target is not "
     "from the data, so there is no accuracy."
@@ -30,6 +30,9 @@ class AnyPredictions(Predictions):
             if not feeds_behind(found.graph, found.ends["target"]):
                 scores = self.answers.scores(self.shown)
                 return pictures.titled(MADE_UP, pictures.histogram(scores))
+        if found.ends and not feeds_behind(found.graph, found.ends["scores"]):
+            histogram = pictures.histogram(self.answers.scores(self.shown))
+            return pictures.titled("the output, which does not depend on the data", histogram)
         return super().draw()
 
     def _image_to_image(self) -> list[Html]:

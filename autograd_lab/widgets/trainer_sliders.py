@@ -10,6 +10,7 @@ import ipywidgets as widgets
 from autograd_lab.display import markup
 from autograd_lab.optim import Optimizer
 from autograd_lab.training import Loop
+from autograd_lab.training.rates import Rates
 from autograd_lab.widgets.live import Live
 
 RATES = [float(f"{digit}e{power}") for power in range(-5, 1) for digit in (1, 2, 3, 5)] + [10.0]
@@ -23,7 +24,11 @@ class Sliders:
             names.setdefault(learner.optimizer, markup.shorten(learner.name, 16))
         self.rates = [
             Setting(
-                f"{name} lr" if len(names) > 1 else "Learning rate", RATES, live, optimizer, "lr"
+                f"{name} lr" if len(names) > 1 else "Learning rate",
+                RATES,
+                live,
+                Rates(optimizer),
+                "lr",
             )
             for optimizer, name in names.items()
         ]

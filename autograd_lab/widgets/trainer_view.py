@@ -12,6 +12,7 @@ import ipywidgets as widgets
 from autograd_lab.display import markup
 from autograd_lab.errors import NumericalError
 from autograd_lab.training.chart import history_bundle
+from autograd_lab.training.rates import Rates
 from autograd_lab.widgets.live import Live
 from autograd_lab.widgets.notices import run_notice
 from autograd_lab.widgets.stepper import Stepper
@@ -144,7 +145,8 @@ class TrainerView:
         self._inspected = self._settings()
 
     def _settings(self) -> tuple[object, ...]:
-        return self.pages.learner, self.pages.learner.optimizer.lr, self.trainer.batch_size
+        learner = self.pages.learner
+        return learner, Rates(learner.optimizer).lr, self.trainer.batch_size
 
     def _draw_stepper(self) -> None:
         """The next step changes with the sliders, and so must the Stepper that shows it."""

@@ -134,6 +134,45 @@ def test_the_stop_button_interrupts_fit_and_training_goes_on(notebook, widget):
     widget.pause()
 
 
+GAN = """
+import autograd_lab as al
+from autograd_lab import optim
+
+a, b = al.parameter(0.0), al.parameter(0.0)
+programs = {
+    "critic": al.compile(lambda x: ((a - x) ** 2).mean(), optimizer=optim.SGD([a], 0.01)),
+    "generator": al.compile(lambda: (b - a) ** 2, optimizer=optim.SGD([b], 0.01)),
+}
+gan = al.Trainer(programs, ([3.0] * 64,), sample=lambda: f"<b>{float(b):.1f}</b>")
+gan
+"""
+
+
+def test_several_programs_train_live_and_their_samples_stay_text(session_lab):
+    notebook = session_lab.open([GAN], **LAPTOP)
+    notebook.run(0)
+    widget = Controls(notebook.output(0))
+    widget.shows(r"made at step 0\s*<b>0.0</b>")
+    widget.start()
+    widget.nudge("generator lr", "ArrowRight")
+    widget.shows("train critic loss.*train generator loss.*<b>3.0</b>")
+    widget.pause()
+    widget.shows(rf"made at step {notebook.evaluate('gan.steps'):,}\s")
+    assert notebook.evaluate("[p.optimizer.lr for p in programs.values()]") == [0.01, 0.02]
+    widget.button("Reset").click()
+    widget.shows(r"made at step 0\s*<b>0.0</b>")
+    notebook.close()
+
+
+def test_a_stalled_run_is_checked_at_the_press_of_a_button(notebook, widget):
+    notebook.evaluate("setattr(program.optimizer, 'lr', 1e-8)")
+    expect(widget.button("Find out why")).to_be_hidden()
+    widget.start()
+    widget.button("Find out why").click()
+    widget.shows("learning rate is far too low")
+    expect(widget.button("Run")).to_be_visible()
+
+
 def test_a_reader_who_has_run_nothing_sees_the_stored_curves(notebook, widget, lab, tmp_path):
     notebook.run(2)
     cells = [notebook.cells()[index] for index in (0, 2)]

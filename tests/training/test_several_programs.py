@@ -81,6 +81,20 @@ def test_a_gan_has_no_accuracy_and_gets_no_warning():
         assert not trainer.health.warning() and not trainer.health.has_stalled()
 
 
+@pytest.mark.parametrize("length", [len, lambda x: x.shape[0]])
+def test_a_generator_may_use_only_the_length_of_its_batch(length):
+    (generator, critic), programs = gan()
+    programs["generator"] = al.compile(
+        lambda real: generator(al.random.normal(size=(length(real), 4))),
+        lambda fake: -critic(fake).mean(),
+        programs["generator"].optimizer,
+    )
+    trainer = al.Trainer(programs, RING, RING)
+    assert np.isfinite(trainer.fit(2)["test_generator_loss"]).all()
+    trainer.view.chooser.value = 1
+    assert "does not depend on the data" in trainer.view.tabs.children[0].value
+
+
 def test_a_trainer_for_any_of_the_weights_takes_over():
     programs = gan()[1]
     trainer = al.Trainer(programs, RING)

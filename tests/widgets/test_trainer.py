@@ -95,6 +95,41 @@ def test_a_schedule_keeps_the_learning_rate_from_the_slider():
     assert "scheduled lr" in trainer.view.curves.value
 
 
+def grouped(first, second):
+    model = classifier()[0]
+    groups = [
+        {"params": model[0].parameters(), **first},
+        {"params": model[2].parameters(), **second},
+    ]
+    optimizer = al.optim.Adam(groups, lr=0.01)
+    return model, al.Trainer(al.compile(model, al.softmax_cross_entropy, optimizer), blobs())
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ({"lr": 0.001}, {}, [0.01, 0.1]),
+        ({"lr": 0.02}, {"lr": 0.2}, [0.1, 1]),  # no group uses the optimizer's own rate
+        ({"lr": 0}, {"lr": 0.5}, [0, 0.1]),
+    ],
+)
+def test_the_slider_scales_every_group_and_reset_keeps_their_rates(first, second, expected):
+    model, trainer = grouped(first, second)
+    start = state_of(model)
+    trainer.fit(1)
+    trainer.view.sliders.rate.slider.value = 0.1
+    trainer.reset()
+    assert [group["lr"] for group in trainer.optimizer.param_groups] == pytest.approx(expected)
+    assert state_of(model) == start and trainer.view.sliders.rate.slider.value == 0.1
+    twin = grouped(*({"lr": group["lr"]} for group in trainer.optimizer.param_groups))[1]
+    losses = [each.program.step(*blobs()) for each in (trainer, trainer, twin, twin)]
+    assert losses[1] == pytest.approx(losses[3])
+
+
+def test_a_schedule_in_any_group_locks_the_slider():
+    assert grouped({}, {"lr": lambda step: 0.1})[1].view.sliders.rate.slider.disabled
+
+
 def test_reset_keeps_the_earlier_run_as_a_faint_curve():
     model, trainer = stateful_trainer()
     start, view = state_of(model), trainer.view
