@@ -287,6 +287,17 @@ def test_a_policy_need_not_learn_the_actions_that_were_punished():
     assert report and "REINFORCE" in report.skipped["Fitting one batch"], report
 
 
+def test_a_gan_trains_one_network_at_a_time():
+    generator, critic = mlp(8, 16, 64), mlp(64, 16, 1)
+
+    def loss(real):
+        fakes = generator(al.random.normal(size=(32, 8)))
+        return al.softplus(-critic(real)).mean() + al.softplus(critic(fakes)).mean()
+
+    report = al.check_training(al.compile(loss, optimizer=optim.Adam(critic.parameters())), X)
+    assert report and "GAN" in report.skipped["Optimizer's parameters"], report
+
+
 def test_the_suggested_rate_passes_the_check():
     cure = al.check_training(compiled(mlp(64, 32, 10), 1e-7), DIGITS.train).findings[0].cure
     assert al.check_training(compiled(mlp(64, 32, 10), float(cure.split("`")[1])), DIGITS.train)

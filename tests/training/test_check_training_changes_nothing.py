@@ -5,6 +5,7 @@ import pytest
 
 import autograd_lab as al
 from autograd_lab import nn, optim
+from autograd_lab.tracing.tracer import Tracer
 from autograd_lab.training.checks import trials
 
 X, LABELS = al.datasets.digits().train
@@ -86,6 +87,19 @@ def test_a_check_that_is_cut_short_leaves_no_mark(monkeypatch, error, run):
 
     monkeypatch.setattr(trials.Trials, "train", train_and_fail)
     with pytest.raises(error):
+        al.check_training(program, (X, LABELS))
+    np.testing.assert_equal(present_and_future(model, program), expected)
+
+
+def test_an_interrupt_while_the_model_is_traced_leaves_no_mark(monkeypatch):
+    expected = present_and_future(*in_mid_training(optim.Adam))
+    model, program = in_mid_training(optim.Adam)
+
+    def interrupt(tracer):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Tracer, "undo", interrupt)
         al.check_training(program, (X, LABELS))
     np.testing.assert_equal(present_and_future(model, program), expected)
 

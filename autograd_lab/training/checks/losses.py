@@ -9,7 +9,6 @@ import numpy as np
 
 from autograd_lab.core.arrays import Array
 from autograd_lab.graph.records import Node
-from autograd_lab.ops.modes import FollowsMode
 from autograd_lab.training.checks.report import DoesNotApply, Finding, Problem
 from autograd_lab.training.checks.scoring import score
 from autograd_lab.training.checks.structure import REGRESSION
@@ -64,7 +63,7 @@ def check_one_batch(subject: Subject) -> Finding | str:
         raise DoesNotApply("The data is not made of separate samples.")
     if _has_rewards(subject):
         raise DoesNotApply("The loss rewards some targets and punishes others, as in REINFORCE.")
-    if loss is None or _has_noise(subject):
+    if loss is None or subject.structure.from_noise:
         return _check_loss_falls(subject)
     rows = _rows_to_learn(subject, loss)
     batch = subject.train.take(subject.batch, np.resize(rows, count))  # the size that is compiled
@@ -92,12 +91,6 @@ def _has_rewards(subject: Subject) -> bool:
     loss = subject.structure.comparison
     weights = subject.runs[0].gradient(loss.outputs[0]) if loss else None
     return weights is not None and bool(weights.min() < 0 < weights.max())
-
-
-def _has_noise(subject: Subject) -> bool:
-    """Whether the model draws random numbers, other than for dropout, as a VAE does."""
-    ops = (node.operation for node in subject.structure.nodes)
-    return any(op and not op.pure and not isinstance(op, FollowsMode) for op in ops)
 
 
 def _check_loss_falls(subject: Subject) -> Finding | str:

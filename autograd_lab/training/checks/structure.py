@@ -8,6 +8,7 @@ from typing import NamedTuple
 from autograd_lab.core.leaves import Variable
 from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.records import Node
+from autograd_lab.ops.modes import FollowsMode
 from autograd_lab.training.metrics import BINARY, CROSS_ENTROPIES, always_computed
 
 REGRESSION = ("mse_loss", "l1_loss", "huber_loss")
@@ -36,6 +37,7 @@ class Structure:
         }
         self.from_feeds = self.after(n for n in self.nodes if n.op in ("input", "target"))
         self.from_weights = self.after(self.weights.values())
+        self.from_noise = self.after(filter(_draws_noise, self.nodes))
         self.layers = self._layers()
 
     def after(self, starts: Iterable[Node]) -> set[int]:
@@ -52,8 +54,11 @@ class Structure:
 
     @property
     def is_adversarial(self) -> bool:
-        """Whether it makes up its own "real" and "fake" labels, as a GAN does."""
-        return not self.comparison and any(node.op == BINARY for node in self.loss_functions)
+        """Whether it has no target, and makes samples from pure noise or labels of its own."""
+        pure_noise = self.from_noise - self.from_feeds
+        generates = any(pure_noise.issuperset(layer.data) for layer in self.layers)
+        has_labels = any(node.op == BINARY for node in self.loss_functions)
+        return not self.comparison and (generates or has_labels)
 
     @property
     def comparison(self) -> Node | None:
@@ -67,12 +72,13 @@ class Structure:
     def _layers(self) -> list[Layer]:
         layers: list[Layer] = []
         depths: dict[int, int] = {}
+        fed = self.from_feeds | (self.from_noise - self.from_weights)
         weight_names = {node.outputs[0]: node.name for node in self.weights.values()}
         for node in self.nodes:
             inputs = read_by(node)
             depth = max((depths[id] for id in inputs), default=0)
             weights = [id for id in inputs if id in weight_names]
-            data = [id for id in inputs if id in self.from_feeds or depths[id]]
+            data = [id for id in inputs if id in fed or depths[id]]
             has_matrix = any(len(self.graph.tensors[id].shape or ()) > 1 for id in weights)
             if weights and not data:  # still a weight, such as `w.T`
                 weight_names |= dict.fromkeys(node.outputs, weight_names[weights[0]])
@@ -82,6 +88,12 @@ class Structure:
                 layers.append(Layer(node, name, depth, data))
             depths |= dict.fromkeys(node.outputs, depth)
         return layers
+
+
+def _draws_noise(node: Node) -> bool:
+    """As a VAE or a GAN does. Dropout does not count, since evaluation switches it off."""
+    op = node.operation
+    return op is not None and not op.pure and not isinstance(op, FollowsMode)
 
 
 def read_by(node: Node) -> list[int]:

@@ -12,6 +12,8 @@ from autograd_lab.core.interrupts import in_full
 from autograd_lab.errors import NumericalError
 from autograd_lab.optim import Optimizer
 from autograd_lab.runtime.program import Program
+from autograd_lab.tracing.places import undo
+from autograd_lab.tracing.reach import Reach
 from autograd_lab.training.checks.report import DoesNotApply
 from autograd_lab.training.samples import Feeds
 from autograd_lab.training.snapshot import Start
@@ -30,6 +32,17 @@ def with_optimizer(program: Program, optimizer: Optimizer) -> Program:
     twin: Program = make(*(optimizer if x is program.optimizer else x for x in arguments))
     twin.__setstate__(copy.deepcopy(feeds))
     return twin
+
+
+@contextmanager
+def keeping_attributes(program: Program) -> Iterator[None]:
+    """An interrupt in the middle of tracing can leave a placeholder in the model's attributes."""
+    functions = [part for part in program.__reduce__()[1] if callable(part)]
+    watch = Reach(*functions).watch()
+    try:
+        yield
+    finally:
+        in_full(lambda: undo(watch.changes()))
 
 
 class Trials:
