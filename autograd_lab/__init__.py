@@ -10,6 +10,7 @@ from typing import Any
 from autograd_lab import core, datasets, nn, ops, optim
 from autograd_lab.core.context import no_grad
 from autograd_lab.core.differentiate import gradients
+from autograd_lab.core.hints import missing_name
 from autograd_lab.core.leaves import input, parameter, target, tensor
 from autograd_lab.core.op import Op
 from autograd_lab.core.randomness import seed
@@ -58,7 +59,7 @@ _LOADED_ON_USE = {
 
 def __getattr__(name: str) -> Any:
     if name not in _LOADED_ON_USE:
-        raise AttributeError(f"module 'autograd_lab' has no attribute {name!r}")
+        raise missing_name(__name__, name, "torch", "both")
     return getattr(importlib.import_module(f"autograd_lab.{_LOADED_ON_USE[name]}"), name)
 
 

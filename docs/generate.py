@@ -1,10 +1,11 @@
-"""Writes api.md and ops.md from the definitions: `python docs/generate.py [folder]`."""
+"""Writes api.md, ops.md and coming-from.md: `python docs/generate.py [folder]`."""
 
 import inspect
 import sys
 from pathlib import Path
 
 import autograd_lab as al
+from autograd_lab.core.habits import HABITS
 from autograd_lab.core.registry import OPS
 from autograd_lab.display.formula import op_formulas
 from autograd_lab.graph.view import View
@@ -58,6 +59,7 @@ def api_page():
     init = [n for n, f in vars(al.nn.init).items() if inspect.isfunction(f) and n == n.strip("_")]
     for title, module, names in [
         ("al", al, sorted((name for name in dir(al) if name not in al.ops.__all__), key=str.lower)),
+        ("al.linalg", al.linalg, al.linalg.__all__),
         ("al.random", al.random, al.random.__all__),
         ("nn", al.nn, sorted(al.nn.__all__)),
         ("nn.init", al.nn.init, init),
@@ -92,7 +94,33 @@ def ops_page():
                 yield formulas.remark
 
 
+OWNERS = {
+    "torch": ("Functions", "torch.{}"),
+    "both": ("Functions that are also methods", "{}"),
+    "tensor": ("Methods of a tensor", "x.{}"),
+    "call": ("Functions that take other arguments", "{}"),
+    "keyword": ("Keyword arguments", "{}="),
+    "nn": ("Layers", "nn.{}"),
+    "F": ("`nn.functional`", "F.{}"),
+    "module": ("Methods of a module", "model.{}"),
+    "optim": ("Optimizers", "optim.{}"),
+    "optimizer": ("Methods of an optimizer", "optimizer.{}"),
+}
+
+
+def coming_from_page():
+    yield from ["# Coming from PyTorch or micrograd", NOTE]
+    yield Path(__file__).with_name("coming-from.intro").read_text("utf-8").strip()
+    for owner, (title, form) in OWNERS.items():
+        rows = [
+            f"| {', '.join(f'`{form.format(name)}`' for name in names.split())} | {ours} |"
+            for names, ours in HABITS[owner].items()
+        ]
+        yield from [f"### {title}", "\n".join(["| PyTorch | Here, use |", "|---|---|", *rows])]
+
+
 if __name__ == "__main__":
     folder = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent
-    for name, page in {"api.md": api_page(), "ops.md": ops_page()}.items():
+    pages = {"api.md": api_page(), "ops.md": ops_page(), "coming-from.md": coming_from_page()}
+    for name, page in pages.items():
         (folder / name).write_text("\n\n".join(filter(None, page)) + "\n", "utf-8")

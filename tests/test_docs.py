@@ -38,6 +38,6 @@ def test_the_readme_lists_every_page():
 
 def test_the_reference_is_what_the_definitions_generate(tmp_path):
     subprocess.run([sys.executable, ROOT / "docs" / "generate.py", tmp_path], check=True)
-    for name in ("api.md", "ops.md"):
+    for name in ("api.md", "ops.md", "coming-from.md"):
         stored, fresh = ((folder / name).read_text("utf-8") for folder in (ROOT / "docs", tmp_path))
         assert stored == fresh, "run python docs/generate.py"

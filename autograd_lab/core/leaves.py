@@ -17,6 +17,7 @@ from autograd_lab.core.arrays import (
 )
 from autograd_lab.core.context import context
 from autograd_lab.core.dims import Shape, as_shape, same_shape
+from autograd_lab.core.hints import with_hints
 from autograd_lab.core.interrupts import in_full
 from autograd_lab.core.registry import FUNCTIONS, registered
 from autograd_lab.core.tensor import Tensor, serials
@@ -162,6 +163,7 @@ def replace_all(pairs: Iterable[tuple[Variable, Array]]) -> None:
     in_full(replace_each)
 
 
+@with_hints
 def tensor(
     data: Any, dtype: Any = None, requires_grad: bool = False, name: str | None = None
 ) -> Variable:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from autograd_lab.core import numpy_functions
+from autograd_lab.core.hints import OURS, hint, refuse_call, without_hints, wrong_call
 from autograd_lab.core.registry import FUNCTIONS
 from autograd_lab.errors import ShapeError
 
@@ -17,7 +18,11 @@ if TYPE_CHECKING:
 
 def _method(op: str) -> Callable[..., Tensor]:
     def method(*operands: Any, **attributes: Any) -> Any:
-        return FUNCTIONS[op](*operands, **attributes)
+        try:
+            return FUNCTIONS[op](*operands, **attributes)
+        except TypeError:
+            refuse_call(FUNCTIONS[op], operands, attributes)
+            raise
 
     method.__doc__ = f"See `al.{op}`."
     return method
@@ -38,13 +43,6 @@ def _equality(op: str) -> Any:
         return FUNCTIONS[op](left, right)
 
     return method
-
-
-def _pytorch_spelling(theirs: str, ours: str) -> property:
-    def refuse(*_: object) -> NoReturn:
-        raise AttributeError(f".{theirs} is PyTorch's spelling. Here, use {ours}.")
-
-    return property(refuse, refuse)
 
 
 class Notation:
@@ -78,6 +76,8 @@ class Notation:
         return FUNCTIONS["reshape"](self, shape[0] if len(shape) == 1 else shape)
 
     def transpose(self, *axes: Any) -> Tensor:
+        if len(axes) == 2 and self.ndim > 2:  # type: ignore[attr-defined]
+            raise ShapeError(hint(f"transpose{axes}", OURS["call"]["transpose"]))
         result = FUNCTIONS["transpose"](self, axes[0] if len(axes) == 1 else axes or None)
         if len(axes) == 2 and axes[0] % 2 == 0:
             raise ShapeError(
@@ -86,7 +86,9 @@ class Notation:
             )
         return result
 
-    def flatten(self) -> Tensor:
+    def flatten(self, *start: Any, **keywords: Any) -> Tensor:
+        if start or keywords:
+            raise wrong_call("flatten")
         return FUNCTIONS["reshape"](self, -1)
 
     ravel = flatten
@@ -118,18 +120,4 @@ class Notation:
     __pandas_priority__ = 5000  # above a DataFrame's, so that `frame * tensor` is ours to do
     __array_ufunc__ = numpy_functions.run_ufunc
     __array_function__ = numpy_functions.run_function
-
-    data = _pytorch_spelling("data", ".value")
-    numpy = _pytorch_spelling("numpy()", ".value")
-    view = _pytorch_spelling("view()", ".reshape()")
-    permute = _pytorch_spelling("permute()", ".transpose()")
-    unsqueeze = _pytorch_spelling("unsqueeze()", ".expand_dims()")
-    clamp = _pytorch_spelling("clamp()", ".clip()")
-    dim = _pytorch_spelling("dim()", ".ndim")
-    numel = _pytorch_spelling("numel()", ".size")
-    to = _pytorch_spelling(
-        "to()", "nothing for a device, as all runs on the CPU, or .astype(dtype)"
-    )
-    masked_fill = _pytorch_spelling("masked_fill()", "al.where(mask, fill, x)")
-    requires_grad_ = _pytorch_spelling("requires_grad_()", "`w.requires_grad = True`")
-    zero_ = _pytorch_spelling("zero_()", "`w.value = np.zeros(w.shape)`")
+    __dir__ = without_hints

@@ -12,6 +12,7 @@ import numpy as np
 from autograd_lab.core.apply import apply
 from autograd_lab.core.arrays import Array, DType, read_only
 from autograd_lab.core.dims import Shape, are_known, broadcast, substitute
+from autograd_lab.core.hints import with_hints
 from autograd_lab.core.registry import OPS, Function, registered
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.showable import Showable, show
@@ -195,7 +196,7 @@ def public(op: type[Op]) -> Callable[[Function], Function]:
 
     def tie(function: Function) -> Function:
         vars(function).update(op=op, _repr_mimebundle_=functools.partial(_show_op, function))
-        return registered(function)
+        return with_hints(registered(function))
 
     return tie
 

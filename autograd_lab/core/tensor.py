@@ -13,6 +13,7 @@ import numpy as np
 from autograd_lab.core.arrays import Array, DType, as_array, read_only
 from autograd_lab.core.context import Site, context, tracing_error
 from autograd_lab.core.dims import Count, Shape
+from autograd_lab.core.hints import OURS, Refused, add_hints, with_hints, wrong_call
 from autograd_lab.core.notation import Notation
 from autograd_lab.core.registry import FUNCTIONS
 from autograd_lab.core.showable import Showable
@@ -55,9 +56,11 @@ class Tensor(Notation, Showable):
     _grad_is_shared = False
     _sweeps: tuple[Sequence[Any], ...] = ()  # weak references to the nodes behind `_grad`
 
-    def __init__(self, shape: Shape, dtype: DType, array: Array | None = None) -> None:
+    def __init__(self, shape: Shape, dtype: Any = None, array: Array | None = None) -> None:
+        if dtype is None:
+            raise wrong_call("Tensor")
         self.shape = shape
-        self.dtype = dtype
+        self.dtype: DType = dtype
         self.array = array  # never written to, and None until there is something to compute from
         self.serial = next(serials)  # larger than that of every tensor it was made from
 
@@ -153,6 +156,7 @@ class Tensor(Notation, Showable):
         self.name = name
         return self
 
+    @with_hints
     def backward(self, grad: Any = None) -> None:
         """Fill `.grad` of all that this tensor depends on. Leaves accumulate across calls."""
         FUNCTIONS["backward"](self, grad)
@@ -251,3 +255,6 @@ class Tensor(Notation, Showable):
         elif self.role != "constant":
             parts.append(f"role={self.role}")
         return f"tensor({', '.join(parts)})"
+
+
+add_hints(Tensor, OURS["both"] | OURS["tensor"], Refused)

@@ -1,5 +1,9 @@
 """Layers, with PyTorch's names, defaults, weight layouts and state names."""
 
+from typing import NoReturn
+
+from autograd_lab.core.hints import missing_name
+from autograd_lab.nn import functional as functional
 from autograd_lab.nn import init
 from autograd_lab.nn.activations import (
     ELU,
@@ -41,3 +45,7 @@ __all__ = [
     "TransformerEncoderLayer", "Upsample", "init", "prune",
 ]
 # fmt: on
+
+
+def __getattr__(name: str) -> NoReturn:
+    raise missing_name(__name__, name, "nn")

@@ -10,6 +10,7 @@ import numpy as np
 
 from autograd_lab.core.arrays import Array, as_dtype
 from autograd_lab.core.context import context
+from autograd_lab.core.hints import OURS, add_hints, refuse_keywords, with_hints, without_hints
 from autograd_lab.core.leaves import Variable, changes, replace_all
 from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.showable import Showable
@@ -39,7 +40,8 @@ class Module(Showable):
     _flag: Flag
     _stored: Stored | None
 
-    def __new__(cls, *_: Any, **__: Any) -> Self:
+    def __new__(cls, *_: Any, **keywords: Any) -> Self:
+        refuse_keywords(cls.__init__, keywords)
         module = super().__new__(cls)  # so that a subclass need not call `super().__init__()`
         vars(module).update(_flag=Flag.of_new_module(), _stored=None)
         return module
@@ -81,6 +83,8 @@ class Module(Showable):
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
         changes.note_setting()
+
+    __dir__ = without_hints
 
     def __copy__(self) -> Self:
         twin = type(self).__new__(type(self))
@@ -142,6 +146,7 @@ class Module(Showable):
     def parameters(self) -> list[Variable]:
         return [parameter for _, parameter in self.named_parameters()]
 
+    @with_hints
     def zero_grad(self) -> None:
         for parameter in self.parameters():
             parameter.grad = None
@@ -200,6 +205,9 @@ class Module(Showable):
             indent = "  " * (path.count(".") + 1)
             lines.append(f"{indent}{path}: {type(module).__name__}({module.settings()})")
         return "\n".join(lines)
+
+
+add_hints(Module, OURS["module"])
 
 
 def _is_setting(value: Any) -> bool:

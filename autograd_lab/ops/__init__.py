@@ -1,5 +1,7 @@
 """The ops, a file per family. `__all__` is the list of public ones."""
 
+from autograd_lab.core.hints import OURS, add_hints
+from autograd_lab.core.notation import Notation
 from autograd_lab.ops.activations import elu, gelu, leaky_relu, relu, sigmoid, silu, softplus, tanh
 from autograd_lab.ops.arithmetic import add, divide, multiply, negative, power, square, subtract
 from autograd_lab.ops.attention import scaled_dot_product_attention
@@ -70,3 +72,8 @@ __all__ = [
     "zeros_like",
 ]
 # fmt: on
+
+# Only some ops are methods too. For the others, say where they are.
+add_hints(
+    Notation, {name: f"`al.{name}(x, ...)`" for name in __all__ if name not in OURS["tensor"]}
+)

@@ -11,6 +11,7 @@ import numpy as np
 
 from autograd_lab.core.arrays import as_dtype
 from autograd_lab.core.dims import Dim, as_shape, of_sizes
+from autograd_lab.core.hints import wrong_call
 from autograd_lab.core.op import Composite, public
 from autograd_lab.core.promotion import as_tensor, cast
 from autograd_lab.core.samples import Sample
@@ -83,7 +84,7 @@ def ones(shape: Any, dtype: Any = np.float32) -> Tensor:
 
 def _dtype_name(dtype: Any, function: str) -> str:
     if isinstance(dtype, (int, np.integer, Dim)):
-        raise TypeError(f"the shape is one argument, as in al.{function}((2, 3))")
+        raise wrong_call(function)
     return as_dtype(np.float32 if dtype is None else dtype).name
 
 

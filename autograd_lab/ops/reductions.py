@@ -9,6 +9,7 @@ import numpy as np
 
 from autograd_lab.core.arrays import BOOL, INT64, Array, DType
 from autograd_lab.core.dims import Dim, Shape, normalize_axes, normalize_axis, size_of
+from autograd_lab.core.hints import wrong_call
 from autograd_lab.core.op import Composite, Gradients, Op, public
 from autograd_lab.core.promotion import cast
 from autograd_lab.core.samples import Sample
@@ -89,6 +90,11 @@ class Mean(Reduction, built_in=True):
 
 class Extreme(Reduction, built_in=True):
     least_kind = "b"
+
+    def __post_init__(self) -> None:
+        if isinstance(self.axis, Tensor):
+            raise wrong_call("max")
+        super().__post_init__()
 
     def infer_shape(self, x: Tensor) -> Shape:
         if self.count(x) == 0:

@@ -35,9 +35,10 @@ def _require_size(size: Any) -> None:
         raise ShapeError(f"a new size must be a whole number above 0, not {size!r}")
 
 
-def _spacing(old: int, new: int, factor: float | None) -> float:
+def _spacing(old: int, new: int, factor: float | None, nearest_2d: bool) -> float:
     """How far apart the new elements lie, measured in old ones."""
-    return old / new if factor is None or old == new else 1 / factor
+    is_even = new == old or (nearest_2d and new == 2 * old)  # PyTorch then ignores the factor
+    return old / new if factor is None or is_even else 1 / factor
 
 
 @dataclass(eq=False, repr=False)
@@ -72,7 +73,7 @@ class Interpolate(Composite, built_in=True):
             old = x.shape[axis]
             new = sizes[axis - 2] if factor is None else old * factor
             _require_size(new := of_sizes(math.floor, new) if isinstance(factor, float) else new)
-            spacing = of_sizes(_spacing, old, new, factor)
+            spacing = of_sizes(_spacing, old, new, factor, (self.mode, count) == ("nearest", 2))
             if self.mode != "nearest":
                 x = self.blended(x, axis, new, spacing)
             elif isinstance(factor, int) or (is_known(spacing) and not factor and new % old == 0):

@@ -10,6 +10,7 @@ import numpy as np
 
 from autograd_lab import ops
 from autograd_lab.core import leaves
+from autograd_lab.core.hints import OURS, add_hints, refuse_keywords, with_hints
 from autograd_lab.core.leaves import Variable, changes
 from autograd_lab.core.promotion import cast
 from autograd_lab.core.showable import Showable
@@ -50,6 +51,10 @@ class Optimizer(Showable):
         "_times_set",
     )
     update: Callable[..., tuple[Tensor, State]]  # update(weight, grad, state, **coefficients)
+
+    def __new__(cls, *_: Any, **keywords: Any) -> Self:
+        refuse_keywords(cls.__init__, keywords)
+        return super().__new__(cls)
 
     def __init_subclass__(cls) -> None:
         # Never inherited: any method of a subclass might use a layer's shape or norm.
@@ -179,6 +184,7 @@ class Optimizer(Showable):
         """Update every parameter that has a `.grad` and is not frozen."""
         take_step(self)
 
+    @with_hints
     def zero_grad(self) -> None:
         """Forget the gradients, which `backward` would otherwise add to."""
         for parameter in self._parameters:
@@ -197,6 +203,9 @@ class Optimizer(Showable):
         if any(group.own for group in self._groups):
             parts.append(f"groups={[group.own for group in self._groups]}")
         return f"{type(self).__name__}({', '.join(parts)})"
+
+
+add_hints(Optimizer, OURS["optimizer"])
 
 
 def _fitted(old: Tensor, new: Tensor | None) -> Tensor:

@@ -75,7 +75,7 @@ def test_a_polars_frame_of_numbers_is_data(program):
         (lambda m: m.transpose(-2, -1), r"swapaxes\(-2, -1\) or \.T"),
         (lambda m: m.size(0), r"\.shape\[0\]"),
         (lambda m: al.input("x", (None, 2)).size(0), r"\.shape\[0\]"),
-        (lambda m: m.to("cpu"), "all runs on the CPU"),
+        (lambda m: m.to("cpu"), "everything runs on the CPU"),
         (lambda m: nn.MaxPool2d(2, 2, 0, 1, True), "ceil_mode=True"),
         (lambda m: nn.Softmax()(m.reshape(1, 2, 1, 2)), r"Softmax\(dim="),
         (lambda m: nn.LogSoftmax()(m.reshape(1, 2, 2)), r"LogSoftmax\(dim="),

@@ -119,7 +119,7 @@ M = np.ones((2, 3))
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda: al.zeros(2, 3), "one argument"),
+        (lambda: al.zeros(2, 3), "one tuple"),
         (lambda: al.arange(0, 3, 0), "zero"),
         (lambda: al.tensor([4]) // 0, "by zero"),
         (lambda: al.split(M, 2, 1), "number of parts"),

@@ -84,7 +84,8 @@ def prod(x, axis=None, keepdims=False):
 def scatter_add(x, index, source, axis=0):
     if index.ndim == 1 < x.ndim:
         return x.index_add(axis, index, source)
-    return x.scatter_add(axis, index, source if source.ndim else source.expand(index.shape))
+    used = source[tuple(map(slice, index.shape))] if source.ndim else source.expand(index.shape)
+    return x.scatter_add(axis, index, used)
 
 
 def floor_divide(a, b):
