@@ -15,6 +15,12 @@ from tests.support import batch
 X, Y = batch()
 
 
+class Carrying(nn.Module):
+    def forward(self, x):
+        self.h = self.h + x.sum(0)
+        return self.h
+
+
 class Run:
     """Each method is one piece of work. It must leave `state()` as before or as after it."""
 
@@ -23,6 +29,7 @@ class Run:
         self.model = nn.Sequential(*layers)
         self.optimizer = optim.Adam(self.model.parameters(), lr=0.01)
         self.program = al.compile(self.model, al.softmax_cross_entropy, self.optimizer)
+        self.carrying = Carrying()
         self.start, self.other = f"{folder}/start", f"{folder}/other"
         al.save(self.start, self.model, self.optimizer)
         self.optimizer.lr, self.optimizer.eps = 0.5, 1e-3
@@ -32,6 +39,7 @@ class Run:
         self.loss = al.softmax_cross_entropy(self.model(X), Y)
 
     def reset(self):
+        self.carrying.h = al.tensor(np.zeros(4, np.float32))
         al.load(self.start, self.model, self.optimizer)
         for weight in self.model.parameters():
             weight.grad = np.ones(weight.shape)
@@ -40,6 +48,7 @@ class Run:
         weights, optimizer = self.optimizer.parameters, self.optimizer
         arrays = [*self.model.state_dict().values(), *(weight.grad for weight in weights)]
         arrays += [slot.value for weight in weights for slot in optimizer.state(weight).values()]
+        arrays.append(self.carrying.h.value)
         return [array.tobytes() for array in arrays], optimizer.steps, optimizer.lr, optimizer.eps
 
     def forward(self):
@@ -67,6 +76,10 @@ class Run:
 
     def program_step(self):
         self.program.step(X, Y)
+
+    def tracing(self):
+        (program := al.compile(self.carrying)).predict(X)
+        return program.graph
 
 
 WORK = [name for name in vars(Run) if name not in ("reset", "state") and name[0] != "_"]

@@ -219,6 +219,8 @@ def softmax_cross_entropy(
         raise ShapeError("ignore_index is for a target of class labels, not of probabilities")
     op.infer_shape(logits, target)
     rows = (1 - label_smoothing) * cast(target, logits.dtype) + label_smoothing / classes
+    if weight is None:
+        return op(logits, rows)
     losses: Tensor = op.reduce(_weighted_sum(logits, rows, weight, axis))
     return losses
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -98,6 +99,22 @@ class Program(Drawable):
     @property
     def optimizer(self) -> Optimizer | None:
         return self._optimizer
+
+    def with_optimizer(self, optimizer: Optimizer | None) -> Program:
+        """Another program for the same model and the same weights."""
+        twin = self._like_this(optimizer)
+        twin._feeds = copy.copy(self._feeds)
+        twin._feeds.columns = dict(self._feeds.columns)
+        twin._feeds.placeholders = dict(self._feeds.placeholders)
+        return twin
+
+    def _like_this(self, optimizer: Optimizer | None) -> Program:
+        return Program(self._graph, optimizer, self._optimize)
+
+    @property
+    def model(self) -> Any:
+        """What was given to `al.compile`, or None for a graph that was built by hand."""
+        return None
 
     @property
     def optimize(self) -> bool:

@@ -38,6 +38,7 @@ from autograd_lab.tracing.tracer import Call
 
 Function = Callable[..., Any]
 VERSIONS_KEPT = 8  # for one kind of call and one set of shapes
+GRAPHS_KEPT = 128  # of those asked for: a test set may have one for each sequence length
 SURROUNDINGS = {"recording": True, "branches": (), "modules": (), "transforming": False}
 
 
@@ -125,6 +126,13 @@ class TracedProgram(Program):
         self._graphs: dict[Any, tuple[Watch, Graph]] = {}  # those that were asked for
 
     @property
+    def model(self) -> Function:
+        return self._model
+
+    def _like_this(self, optimizer: Optimizer | None) -> Program:
+        return TracedProgram(self._model, self._loss, optimizer, self._optimize)
+
+    @property
     def graph(self) -> Graph:
         """The model and the loss as a graph, for data like that which was fed last."""
         return self.graph_for(
@@ -151,7 +159,7 @@ class TracedProgram(Program):
                     recording = HandRecording(self._as_call(kind, placeholders), mode, True)
                     graph = graph_of(recording.first.result)
                     key = (kind, mode, *((x.shape, x.dtype) for x in placeholders.values()))
-                    self._graphs = dict(list(self._graphs.items())[-VERSIONS_KEPT:])
+                    self._graphs = dict(list(self._graphs.items())[-GRAPHS_KEPT:])
                     modes = Watch(flag_places(recording.flags) if mode is None else ())
                     self._graphs[key] = Watch.joined([recording.watch, modes]), graph
                     return graph

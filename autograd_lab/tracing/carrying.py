@@ -45,10 +45,10 @@ class CarryingRecording(Recording):
         self.names: list[str] = []
         try:
             self._record(probe, is_familiar)
+            undo(self.carried)
         except BaseException:
             probe.undo()
             raise
-        undo(self.carried)
         self.effects = self.first.effects
         self.start_watching(self.first, {place.key for place in self.carried})
         if mode is not False:

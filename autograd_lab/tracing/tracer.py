@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from autograd_lab.core.context import Line, Setting, context, quote, user_site
+from autograd_lab.core.interrupts import in_full
 from autograd_lab.core.leaves import Literal, Variable
 from autograd_lab.core.op import Op
 from autograd_lab.core.primitives import Identity
@@ -99,7 +100,7 @@ class Tracer:
         for name in self.reach.iterators if "next" in self.reach.lines else ():
             raise python_state_error(name, self.reach)
         self._flags = [attribute(module._flag, "training", "") for module in self.reach.modules]
-        self._streams = streams = self.reach.streams()
+        self._streams = self.reach.streams()
         tracing = {"lazy": True, "tracer": self, "call": self.owner, "site": None, "owner": None}
         tracing |= {"effects": self.effects, "in_rule": False}
         try:
@@ -107,10 +108,14 @@ class Tracer:
                 self.result = mapped(self._own, call.function(*call.args, **call.kwargs))
             if self.error:  # the model has caught it, and gone a way that eager code would not
                 raise self.error
+            self._note_changes()
         except BaseException:
             self.undo()
             raise
-        self.draws = [place for place in streams if not same(place.read(), place.value)]
+        return self
+
+    def _note_changes(self) -> None:
+        self.draws = [place for place in self._streams if not same(place.read(), place.value)]
         for place in self.reach.watch().changes():
             new = place.read()
             if any(self._is_written(leaf, place) for _, leaf in leaves(new)):
@@ -118,11 +123,10 @@ class Tracer:
             else:
                 self.python_changes.append((place, new))
         undo(write.place for write in self.writes)
-        return self
 
     def undo(self) -> None:
         """Put Python back as it was before this run, whatever has happened since."""
-        undo([*self.reach.watch().changes(), *self._streams, *self._flags])
+        in_full(lambda: undo([*self.reach.watch().changes(), *self._streams, *self._flags]))
 
     def _is_written(self, leaf: Any, place: Place) -> bool:
         """Whether this is a computed tensor, and not a weight that a layer makes on first use."""

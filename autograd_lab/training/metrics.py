@@ -22,6 +22,7 @@ from autograd_lab.graph.records import Node
 from autograd_lab.graph.replay import apply_node
 from autograd_lab.graph.tables import reach
 from autograd_lab.runtime.program import Program
+from autograd_lab.runtime.traced import GRAPHS_KEPT
 from autograd_lab.training.chunking import Totals, loss_from, totals_of
 from autograd_lab.training.samples import Feeds, Samples, sample_axes
 
@@ -118,7 +119,7 @@ class Evaluator:
         if (graph := program.graph_for("loss", feeds)) not in self._gauges:
             shapes = {name: program.placeholders[name].shape for name in program.needs("loss")}
             batch = next((str(shapes[n][axis]) for n, axis in sample_axes(shapes).items()), "batch")
-            self._gauges = dict(list(self._gauges.items())[-7:])
+            self._gauges = dict(list(self._gauges.items())[-GRAPHS_KEPT:])
             self._gauges[graph] = Gauge(graph, program.optimize, batch)
         return self._gauges[graph]
 

@@ -14,9 +14,9 @@ from autograd_lab.training import Loop
 from autograd_lab.widgets.live import Live
 from autograd_lab.widgets.panels.columns import image_feed
 from autograd_lab.widgets.panels.layers import layers
+from autograd_lab.widgets.panels.predictions import Predictions
+from autograd_lab.widgets.panels.samples import samples
 from autograd_lab.widgets.panels.weights import weights
-from autograd_lab.widgets.trainer_predictions import AnyPredictions
-from autograd_lab.widgets.trainer_samples import samples
 
 if TYPE_CHECKING:
     from autograd_lab.widgets.trainer import Trainer
@@ -75,7 +75,7 @@ class Tabs:
         images = image_feed(loop, columns)
         self.panels: dict[str, Callable[[], str]] = {
             **({"Samples": self._draw_samples} if trainer.sample else {}),
-            "Predictions": AnyPredictions(loop, trainer.classes, columns, images).draw,
+            "Predictions": Predictions(loop, trainer.classes, columns, images).draw,
             "Layers": lambda: layers(loop),
             "Weights": lambda: weights(loop, images),
             "Schedule": lambda: self._draw_schedule(loop),

@@ -15,9 +15,9 @@ from autograd_lab.training.chart import history_bundle
 from autograd_lab.training.rates import Rates
 from autograd_lab.widgets.live import Live
 from autograd_lab.widgets.notices import run_notice
+from autograd_lab.widgets.panels.progress import curves, status
 from autograd_lab.widgets.stepper import Stepper
 from autograd_lab.widgets.trainer_checkup import Checkup
-from autograd_lab.widgets.trainer_progress import curves, status
 from autograd_lab.widgets.trainer_sliders import Sliders
 from autograd_lab.widgets.trainer_tabs import Tabs
 

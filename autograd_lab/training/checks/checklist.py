@@ -14,7 +14,6 @@ from autograd_lab.runtime.program import Program
 from autograd_lab.training.checks import data, gradients, leaks, learning_rate, losses, units
 from autograd_lab.training.checks.report import DoesNotApply, Finding, Problem, TrainingReport
 from autograd_lab.training.checks.subject import Subject
-from autograd_lab.training.checks.trials import keeping_attributes
 from autograd_lab.training.loop import whole_number
 from autograd_lab.training.snapshot import rewinding_every_stream
 
@@ -71,7 +70,7 @@ def check_training(
         )
     batch_size = whole_number("batch_size", batch_size, least=1)
     findings, passed, skipped = [], {}, {}
-    with keeping_attributes(program), rewinding_every_stream(), np.errstate(all="ignore"):
+    with rewinding_every_stream(), np.errstate(all="ignore"):
         seed(0)  # the same model always gets the same report
         subject = Subject(program, train, test, batch_size)
         for name, check in CHECKS.items():

@@ -21,7 +21,7 @@ from autograd_lab.training.checks.excerpt import Excerpt
 from autograd_lab.training.checks.report import DoesNotApply
 from autograd_lab.training.checks.scoring import Score, counted_answers, score
 from autograd_lab.training.checks.structure import Structure, name_of, read_by
-from autograd_lab.training.checks.trials import Trials, copy_of, with_optimizer
+from autograd_lab.training.checks.trials import Trials, copy_of
 from autograd_lab.training.metrics import operands, read, watching
 from autograd_lab.training.samples import Feeds
 
@@ -60,7 +60,7 @@ class Subject:
     def __init__(self, program: Program, train: Any, test: Any, batch_size: int) -> None:
         assert program.optimizer is not None
         self.optimizer = copy_of(program.optimizer)
-        self.program = with_optimizer(program, self.optimizer)
+        self.program = program.with_optimizer(self.optimizer)
         self.train = Excerpt(self.program, train, "the training data", batch_size)
         self.test = None if test is None else Excerpt(self.program, test, "the test data", 1)
         self.batch = self.train.batches[0]
@@ -77,8 +77,9 @@ class Subject:
     def name_of(self, weight: Variable) -> str:
         if (node := self.structure.weights.get(weight)) and node.name:
             return node.name
-        models = (x for x in self.program.__reduce__()[1] if isinstance(x, Module))
-        names = (name for model in models for name, x in model.named_parameters() if x is weight)
+        model = self.program.model
+        named = model.named_parameters() if isinstance(model, Module) else []
+        names = (name for name, x in named if x is weight)
         users = (each for each in self.structure.nodes if node and node.outputs[0] in read_by(each))
         place = next((f" in {name_of(user)}" for user in users), "")
         return next(names, weight.name or f"the parameter of shape {weight.shape}{place}")

@@ -13,6 +13,7 @@ from autograd_lab.display import markup
 from autograd_lab.display.markup import Html, tag
 from autograd_lab.training.chart import COLOURS
 from autograd_lab.widgets.panels import pictures
+from autograd_lab.widgets.panels.samples import thumbnails
 
 CLASS_COLOURS = (COLOURS["train"], *markup.PALETTE[1:])
 RIGHT, WRONG = markup.GREEN, markup.VERMILION
@@ -101,3 +102,17 @@ def _thumbnails(images: Array) -> list[Html]:
 def _grid(cards: list[Html], columns: int = COLUMNS, align: str = "start") -> Html:
     style = f"display:grid;grid-template-columns:repeat({columns},auto);gap:8px;align-items:{align}"
     return tag("div", *cards, style=f"{style};justify-content:start;text-align:center")
+
+
+def against_targets(inputs: Array, targets: Array, outputs: Array) -> Html:
+    """Targets and outputs share their scale of greys, which may differ from the inputs'."""
+    inputs, targets, outputs = (x[:COLUMNS] for x in (inputs, targets, outputs))
+    compared = thumbnails(np.concatenate([targets, outputs.clip(targets.min(), targets.max())]))
+    rows = {
+        "input": thumbnails(inputs),
+        "target": compared[: len(inputs)],
+        "output": compared[len(inputs) :],
+    }
+    cells = [cell for name, row in rows.items() for cell in (markup.muted(name), *row)]
+    style = f"display:grid;grid-template-columns:repeat({1 + len(inputs)},auto);gap:8px"
+    return markup.tag("div", *cells, style=f"{style};justify-content:start;align-items:center")

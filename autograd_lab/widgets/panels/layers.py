@@ -26,8 +26,10 @@ FLAT = {
 }
 LAYERS = {
     *FLAT,
-    *("leaky_relu", "gelu", "softplus", "batch_norm", "layer_norm"),
-    *("linear", "sparse_linear", "matmul", "conv2d", "embedding"),
+    *("leaky_relu", "gelu", "silu", "elu", "softplus"),
+    *("batch_norm", "layer_norm", "group_norm", "rms_norm"),
+    *("linear", "sparse_linear", "matmul", "einsum", "embedding", "scan"),
+    *("conv1d", "conv2d", "conv_transpose2d", "scaled_dot_product_attention"),
 }
 
 
@@ -36,7 +38,7 @@ def layers(loop: Loop) -> Html:
     graph = trace.schedule.graph
     assert graph is not None
     nodes = [node for node in graph.nodes.values() if node.op in LAYERS]
-    parameters = parameter_nodes(graph)
+    parameters = parameter_nodes(graph, loop)
     activations = [
         (
             name_of(node),
@@ -59,6 +61,7 @@ def layers(loop: Loop) -> Html:
     key += (
         "A dead unit is off or saturated on every sample. Bars span 1e-8 to 100, by powers of 10."
     )
+    key += " A scan shows its final state." * any(node.op == "scan" for node in nodes)
     key += f" The first {ROWS} rows are shown." * (max(len(nodes), len(parameters)) > ROWS)
     return markup.stack(pictures.row(*tables, gap=32), markup.muted(key))
 

@@ -16,15 +16,26 @@ from autograd_lab.display.markup import Html
 from autograd_lab.training import Loop
 from autograd_lab.training.answers import Answers
 from autograd_lab.training.chart import COLOURS, Line, chart
-from autograd_lab.training.metrics import BINARY
-from autograd_lab.training.samples import Feeds
+from autograd_lab.training.metrics import BINARY, IGNORED, feeds_behind
+from autograd_lab.training.samples import Feeds, Table
 from autograd_lab.widgets.panels import pictures
 from autograd_lab.widgets.panels.columns import ColumnNames, ImageFeed
-from autograd_lab.widgets.panels.examples import class_colours, confusion, gallery, reconstructions
+from autograd_lab.widgets.panels.examples import (
+    against_targets,
+    class_colours,
+    confusion,
+    gallery,
+    reconstructions,
+)
 
 SAMPLES = 500
 GRID = 64  # points along each side of a map
 SIZE = (380, 240)
+ONLY_A_LOSS = "The model returns only its loss. The Trainer's `sample` can show what it makes."
+MADE_UP = (
+    "The scores that the loss's first cross-entropy gets, before the sigmoid. Its target is not "
+    "from the data, so there is no accuracy."
+)
 
 
 class Predictions:
@@ -37,8 +48,17 @@ class Predictions:
         self.shown = (loop.test or loop.train).spread(SAMPLES)
 
     def draw(self) -> Html:
-        if not self.answers.found().ends:
+        if not (found := self.answers.found()).ends:
             return markup.muted("The graph has no output that the training data can compute.")
+        if found.ends["scores"] == found.graph.loss:
+            return markup.muted(ONLY_A_LOSS)
+        if found.cross_entropy and not self.loop.learner.has_accuracy:
+            if not feeds_behind(found.graph, found.ends["target"]):
+                scores = self.answers.scores(self.shown)
+                return pictures.titled(MADE_UP, pictures.histogram(scores))
+        if not feeds_behind(found.graph, found.ends["scores"]):
+            histogram = pictures.histogram(self.answers.scores(self.shown))
+            return pictures.titled("the output, which does not depend on the data", histogram)
         with np.errstate(all="ignore"):  # weights that diverged are drawn too
             has_classes = self.loop.evaluator.cross_entropy is not None
             parts = self._image_to_image() or (
@@ -47,21 +67,25 @@ class Predictions:
         return pictures.row(*parts, gap=24)
 
     def _image_to_image(self) -> list[Html]:
-        """An autoencoder's pictures, whatever its loss."""
-        if not self.images:
+        """Images, and what the model makes of them. A target that differs has a row of its own."""
+        found = self.answers.found()
+        if not self.images or self.images[0] not in feeds_behind(found.graph, found.ends["scores"]):
             return []
-        images, outputs = (
-            self.shown[self.images[0]],
-            self.answers.scores(self.shown),
+        if found.cross_entropy and found.cross_entropy.op != BINARY:
+            return []
+        images, results = self.shown[self.images[0]], self.answers.paired(self.shown)
+        output, target = results["scores"], results.get("target", images)
+        if not output.size == target.size == images.size:
+            return []
+        inputs, targets, outputs = (
+            x.reshape(-1, *self.images[1]) for x in (images, target, self._read(output))
         )
-        if outputs.size != images.size:
-            return []
-        if (loss := self.loop.evaluator.cross_entropy) and loss.op == BINARY:
-            outputs = (1 + np.tanh(outputs / 2)) / 2  # the sigmoid that the loss holds
-        elif loss:
-            return []
-        pair = (x.reshape(-1, *self.images[1]) for x in (images, outputs))
-        return [pictures.titled(f"{self.part} images, and the output", reconstructions(*pair))]
+        if np.array_equal(targets, inputs):
+            title, picture = "images, and the output", reconstructions(inputs, outputs)
+        else:
+            title = "images, the loss's target, and the output"
+            picture = against_targets(inputs, targets, outputs)
+        return [pictures.titled(f"{self.part} {title}", picture)]
 
     @cached_property
     def _plotted(self) -> tuple[str, int]:
@@ -78,6 +102,10 @@ class Predictions:
         return "", 0
 
     def _classification(self) -> list[Html]:
+        if not self.loop.learner.has_accuracy:
+            results = self.answers.paired(self.shown)
+            return [self._against_target(self._read(results["scores"]), results["target"])]
+        self._leave_out_ignored_samples()
         predicted, true, count = self.loop.evaluator.classify(self.shown)
         names = [*self.classes, *map(str, range(len(self.classes), count))][:count]
         parts = []
@@ -89,6 +117,16 @@ class Predictions:
             parts.append(self._boundary(names))
         title = f"{true.size:,} {self.part} answers: true class down, predicted across"
         return [*parts, pictures.titled(title, confusion(predicted, true, names))]
+
+    def _leave_out_ignored_samples(self) -> None:
+        true = self.loop.evaluator.classify(self.shown)[1].ravel()
+        if IGNORED in true:
+            table = Table(self.shown, (self.loop.test or self.loop.train).axes)
+            self.shown = table.take(np.flatnonzero(true != IGNORED))
+
+    def _read(self, scores: Array) -> Array:
+        """Scores as the loss reads them: a binary cross-entropy holds a sigmoid."""
+        return (1 + np.tanh(scores / 2)) / 2 if self.loop.evaluator.cross_entropy else scores
 
     def _boundary(self, names: list[str]) -> Html:
         evaluator = self.loop.evaluator

@@ -21,11 +21,9 @@ TILES = 128  # of one parameter
 
 
 def weights(loop: Loop, images: ImageFeed | None = None) -> Html:
-    nodes = parameter_nodes(loop.program.graph)
-    cards = [
-        _card(node, images[1] if images and position == 0 else None)
-        for position, node in enumerate(nodes[:SHOWN])
-    ]
+    nodes = parameter_nodes(loop.program.graph, loop)
+    first = min((node.id for node in nodes), default=0)  # it is the one that may read the image
+    cards = [_card(n, images[1] if images and n.id == first else None) for n in nodes[:SHOWN]]
     more = f" The first {SHOWN} of {len(nodes)} parameters are shown." * (len(nodes) > SHOWN)
     key = markup.muted("Red is positive and blue is negative." + more)
     return markup.stack(pictures.row(*cards, gap=24), key)
@@ -60,13 +58,15 @@ def _sheet(kernels: Array) -> Array:
     return pictures.tiles(kernels[:TILES], 16 if len(kernels) > 32 else min(8, len(kernels)))
 
 
-def parameter_nodes(graph: Graph) -> list[Node]:
-    """The graph's parameters, frozen ones included."""
-    return [
+def parameter_nodes(graph: Graph, loop: Loop) -> list[Node]:
+    """The graph's parameters, frozen ones included. Those that the optimizer holds come first."""
+    held = set(loop.learner.optimizer.parameters)
+    nodes = [
         node
         for node in graph.nodes.values()
         if node.leaf is not None and (node.op == "parameter" or node.leaf.requires_grad)
     ]
+    return sorted(nodes, key=lambda node: node.leaf not in held)
 
 
 def name_of(node: Node) -> str:
