@@ -17,6 +17,7 @@ from benchmarks.timing import compare, duration, once, print_table, ratio
 
 random = np.random.default_rng(0)
 SAME_NAME = "exp log log1p sqrt sin cos abs square tanh sigmoid relu leaky_relu gelu softplus"
+SAME_NAME += " expm1 silu elu tril"
 
 
 def image(x):
@@ -61,6 +62,35 @@ OPS = {
     "max_pool2d": [lambda x, y, m=m: m.max_pool2d(image(x), 2) for m in (al, F)],
     "avg_pool2d": [lambda x, y, m=m: m.avg_pool2d(image(x), 2) for m in (al, F)],
     "mse_loss": (al.mse_loss, F.mse_loss),
+    "huber_loss": (al.huber_loss, F.huber_loss),
+    "remainder": (al.remainder, torch.remainder),
+    "prod": [lambda x, y: x.prod(1)] * 2,
+    "cumsum": [lambda x, y: x.cumsum(1)] * 2,
+    "roll": [lambda x, y, m=m: m.roll(x, 5, 1) for m in (al, torch)],
+    "tile": [lambda x, y, m=m: m.tile(x, (1, 3)) for m in (al, torch)],
+    "sort": (lambda x, y: al.sort(x), lambda x, y: x.sort().values),
+    "topk": [lambda x, y, m=m: m.topk(x, 5).values for m in (al, torch)],
+    "einsum": [lambda x, y, m=m: m.einsum("ij,ik,ik->jk", x, y, y) for m in (al, torch)],
+    "norm": [lambda x, y, m=m: m.linalg.norm(x, None, 1) for m in (al, torch)],
+    "rms_norm": [lambda x, y, m=m: m.rms_norm(x, (300,)) for m in (al, F)],
+    "group_norm": [lambda x, y, m=m: m.group_norm(image(x), 3) for m in (al, F)],
+    "conv1d": [
+        lambda x, y, m=m: m.conv1d(x.reshape(-1, 3, 100), y[:5, :15].reshape(5, 3, 5))
+        for m in (al, F)
+    ],
+    "conv_transpose2d": [
+        lambda x, y, m=m: m.conv_transpose2d(image(x), y[:3, :80].reshape(3, 5, 4, 4), None, 2, 1)
+        for m in (al, F)
+    ],
+    "interpolate, nearest": [lambda x, y, m=m: m.interpolate(image(x), 20) for m in (al, F)],
+    "interpolate, bilinear": [
+        lambda x, y, m=m: m.interpolate(image(x), 20, mode="bilinear") for m in (al, F)
+    ],
+    "adaptive_avg_pool2d": [lambda x, y, m=m: m.adaptive_avg_pool2d(image(x), 3) for m in (al, F)],
+    "attention": [
+        lambda x, y, m=m: m.scaled_dot_product_attention(*map(image, (x, y, y)), is_causal=True)
+        for m in (al, F)
+    ],
 }
 
 
@@ -166,6 +196,46 @@ def calls():
     print_table("Other calls", ["Call", "Ours", "× PyTorch"], rows)
 
 
+def output_of(layer, x):
+    result = layer(x, x, x) if hasattr(layer, "num_heads") else layer(x)
+    return result[0] if isinstance(result, tuple) else result
+
+
+def layer_cells(name, settings, shape):
+    ours, theirs = (getattr(n, name)(*settings) for n in (nn, torch.nn))
+    X = random.standard_normal(shape, np.float32)
+
+    def loss(layer, x):
+        return (output_of(layer, x) ** 2).mean()
+
+    def stepper(layer, optimizer, x):
+        return lambda: (optimizer.zero_grad(), loss(layer, x).backward(), optimizer.step())
+
+    program = al.compile(lambda x: loss(ours, x), optimizer=optim.SGD(ours.parameters()))
+    calls = {
+        "torch": stepper(theirs, torch.optim.SGD(theirs.parameters()), torch.tensor(X)),
+        "eager": stepper(ours, optim.SGD(ours.parameters()), X),
+        "compiled": lambda: program.step(X),
+    }
+    times = compare(calls, rounds=3, seconds=0.1)
+    speeds = (ratio(times["torch"], times[mode]) for mode in ("eager", "compiled"))
+    title = f"`{name}({', '.join(map(str, settings))})`"
+    return title, "×".join(map(str, shape)), duration(times["compiled"]), *speeds
+
+
+def layers():
+    cases = [
+        *((name, (16, 64), (32, 32, 16)) for name in ("RNN", "GRU", "LSTM")),
+        ("LSTM", (100, 256, 2), (50, 64, 100)),
+        ("MultiheadAttention", (32, 4), (12, 16, 32)),
+        ("TransformerEncoderLayer", (32, 4, 128, 0.0), (12, 16, 32)),
+        ("TransformerEncoderLayer", (128, 4, 512, 0.1), (64, 12, 128)),
+        ("ConvTranspose2d", (32, 16, 4, 2, 1), (32, 32, 7, 7)),
+    ]
+    header = ["Layer", "Input", "Compiled step", "Eager, × PyTorch", "Compiled, × PyTorch"]
+    print_table("An SGD step of one layer", header, (layer_cells(*case) for case in cases))
+
+
 def megabytes(field):
     return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
 
@@ -206,5 +276,5 @@ def scale():
 
 
 if __name__ == "__main__":
-    for section in sys.argv[1:] or ("ops", "calls", "scale"):
-        {"ops": ops, "calls": calls, "scale": scale}[section]()
+    for section in sys.argv[1:] or ("ops", "layers", "calls", "scale"):
+        {"ops": ops, "layers": layers, "calls": calls, "scale": scale}[section]()

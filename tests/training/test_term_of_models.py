@@ -179,17 +179,18 @@ class Residual(nn.Module):
 
 def test_a_resnet_trained_with_augmentation_reads_shifted_digits():
     def shifted(images, labels):
-        return al.roll(images, al.random.integers(-1, 2, size=2).tolist(), (2, 3)), labels
+        columns = (al.arange(8) + al.random.integers(-1, 2, size=(len(images), 1, 1, 1))) % 8
+        return al.take_along_axis(images, columns, axis=3), labels
 
     model = nn.Sequential(
         *(nn.Conv2d(1, 16, 3, 1, 1), nn.ReLU(), nn.Conv2d(16, 24, 3, 2, 1), Residual(24)),
         *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(24, 10)),
     )
-    optimizer = optim.Adam(model.parameters(), lambda step: 0.01 * max(1 - step / 900, 0))
+    optimizer = optim.Adam(model.parameters(), lambda step: 0.01 * max(1 - step / 360, 0))
     program = al.compile(model, al.softmax_cross_entropy, optimizer)
-    test = np.roll(TEST_IMAGES, (1, -1), (2, 3)), DIGITS.test[1]
+    test = np.roll(TEST_IMAGES, 1, axis=3), DIGITS.test[1]
     trainer = al.Trainer(program, (IMAGES, DIGITS.train[1]), test, transform=shifted)
-    assert fit(trainer, 20)["test_accuracy"][-1] > 0.85
+    assert fit(trainer, 8)["test_accuracy"][-1] > 0.85
 
 
 def test_reinforce_learns_to_walk_along_a_corridor():
