@@ -15,6 +15,7 @@ NOTEBOOKS = ROOT / "notebooks"
 INDEX = NOTEBOOKS / "00_index.ipynb"
 LESSONS = sorted(set(NOTEBOOKS.glob("*.ipynb")) - {INDEX})
 ASSIGNMENTS = sorted(NOTEBOOKS.glob("assignments/*.ipynb"))
+PUBLIC_OPS = {*al.ops.__all__, *(f"linalg.{name}" for name in al.linalg.__all__)}
 MACHINE_PATH = re.compile(
     r"(?<![\w/.])/(?:home|Users|root|tmp|var|usr|opt|work)/|\b[A-Z]:\\\w|site-packages"
 )
@@ -54,8 +55,8 @@ def ops_without_math(text):
     for heading, body in sections(text):
         math = " ".join(re.findall(r"(?s)\$\$(.+?)\$\$", body))
         if r"\bar" in math or r"\partial" in math:
-            derived.update(re.findall(r"`(\w+)`", heading))
-    return set(al.ops.__all__) - derived
+            derived.update(re.findall(r"`([\w.]+)`", heading))
+    return PUBLIC_OPS - derived
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +68,7 @@ def test_every_public_op_has_a_section_with_its_math(course):
     assert ops_without_math(course) == set()
 
 
-@pytest.mark.parametrize("op", ["exp", "log", "relu", "softmax", "conv2d"])
+@pytest.mark.parametrize("op", ["exp", "log", "relu", "softmax", "conv2d", "linalg.solve"])
 def test_an_op_is_missed_when_its_heading_is_removed(course, op):
     without = re.sub(rf"(?m)^(#+ .*)`{op}`", r"\1", course)
     assert ops_without_math(without) - ops_without_math(course) == {op}
