@@ -54,8 +54,10 @@ def add_hints(kind: type, spellings: dict[str, str], descriptor: type[Missing] =
 
 def without_hints(thing: object) -> list[str]:
     """For `__dir__`, so that tab completion offers only what exists."""
-    names = object.__dir__(thing)
-    return [n for n in names if not isinstance(inspect.getattr_static(thing, n, None), Missing)]
+    names, kind = object.__dir__(thing), type(thing)
+    return [
+        n for n in names if n in vars(thing) or type(getattr(kind, n, 0)) not in (Missing, Refused)
+    ]
 
 
 def refuse_keywords(function: Callable[..., Any], keywords: Iterable[str]) -> None:

@@ -46,8 +46,10 @@ def run(module: Any, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -
         note_stored(module)
     if context.tracer:
         context.tracer.meet(module)
-    elif _has_placeholder(args) or (kwargs and _has_placeholder(kwargs.values())):
-        if context.site is None:  # otherwise the engine is expanding an op
+    elif has_placeholder(args) or (kwargs and has_placeholder(kwargs.values())):
+        # Unless the engine is expanding an op, or one of our layers scans its own method:
+        is_ours = context.owner is module and type(module).__module__.startswith(__package__)
+        if context.site is None and not is_ours:
             again = functools.partial(run, module, method)
             recording = HandRecording(Call(again, args, kwargs, present_surroundings()))
             if context.effects is not None:  # they belong to the body of a scan or a relative
@@ -62,15 +64,15 @@ def run(module: Any, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -
         context.owner = outer
 
 
-def _has_placeholder(things: Any) -> bool:
+def has_placeholder(things: Any) -> bool:
     for thing in things:
         if type(thing) is Tensor or type(thing) is Placeholder:
             if thing.array is None and not thing.dead:
                 return True
         elif isinstance(thing, dict):
-            if _has_placeholder(thing.values()):
+            if has_placeholder(thing.values()):
                 return True
         elif isinstance(thing, (list, tuple)) and thing and not isinstance(thing[0], (int, float)):
-            if _has_placeholder(thing):
+            if has_placeholder(thing):
                 return True
     return False

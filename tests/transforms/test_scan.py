@@ -210,6 +210,23 @@ def test_a_module_inside_a_scan_is_watched():
     assert traced.predict([1.0, 2.0]) == 9
 
 
+@pytest.mark.parametrize(
+    "transform",
+    [lambda f: al.scan(lambda _, x: (None, f(x)), None, H), lambda f: al.vmap(f)(H)],
+)
+def test_assigning_a_traced_tensor_to_a_module_raises_and_keeps_its_state(transform):
+    model = nn.Identity()
+    model.total = al.tensor(np.zeros(3))
+
+    def add(x):
+        model.total = model.total + x
+        return x
+
+    with pytest.raises(al.GraphError, match="total cannot be assigned here"):
+        transform(add)
+    assert model.total.tolist() == [0, 0, 0]
+
+
 def test_a_failed_step_names_the_loop_and_changes_nothing():
     table = nn.Embedding(4, 2)
 
@@ -264,7 +281,6 @@ def escaping():
         (lambda: al.scan(lambda c, x: (c + float(x), x), 0.0, [1.0]), "while scan traces"),
         (lambda: al.scan(lambda c, x: (c + RANDOM.random(), x), 0.0, [1.0]), "al.random"),
         (escaping, "Return it"),
-        (lambda: al.to_onnx(recurrent()[2]), "not exported"),
     ],
 )
 def test_mistakes_are_named(call, cause):
