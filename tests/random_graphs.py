@@ -17,7 +17,6 @@ PLAIN_PYTHON = SimpleNamespace(
     checkpoint=lambda f: f,
     vmap=lambda f: lambda xs: al.stack([f(x) for x in xs]),
 )
-EXPORTABLE = SimpleNamespace(scan=python_scan, checkpoint=al.checkpoint, vmap=al.vmap)
 
 
 class Weights(nn.Module):

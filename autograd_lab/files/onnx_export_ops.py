@@ -14,19 +14,17 @@ import numpy as np
 
 from autograd_lab import ops
 from autograd_lab.core import leaves
-from autograd_lab.core.arrays import BOOL, INT64, DType
-from autograd_lab.core.dims import as_shape, normalize_axes
+from autograd_lab.core.arrays import BOOL, FLOAT64, INT64, DType
+from autograd_lab.core.dims import normalize_axes
 from autograd_lab.core.promotion import cast
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.files import onnx_export_indexing as indexing
-from autograd_lab.files.onnx_writer import Writer, check_bytes
-from autograd_lab.ops.convolution import pair
+from autograd_lab.files.onnx_writer import FLOAT32, Writer, check_bytes
+from autograd_lab.ops.draws import UnitUniform
 from autograd_lab.ops.indexing import ARRAY, Scatter
 from autograd_lab.ops.sparsity import filled
-from autograd_lab.ops.windows import Windows
 
 Rule = Callable[..., str | Tensor]
-FLOAT32 = np.dtype(np.float32)
 
 
 def _working(dtype: DType) -> DType:
@@ -60,11 +58,54 @@ def _reduction(kind: str) -> Rule:
     return rule
 
 
-def _argmax(w: Writer, op: Any, out: Tensor, x: Tensor) -> str:
-    data = w.cast(x, _working(x.dtype))
-    if op.axis is None:
-        return w.reshape(w.add("ArgMax", w.add("Reshape", data, [-1])), out.shape)
-    return w.add("ArgMax", data, axis=op.axes(x)[0], keepdims=int(op.keepdims))
+def _position(kind: str) -> Rule:
+    def rule(w: Writer, op: Any, out: Tensor, x: Tensor) -> str:
+        data = w.cast(x, _working(x.dtype))
+        if op.axis is None:
+            return w.reshape(w.add(kind, w.add("Reshape", data, [-1])), out.shape)
+        return w.add(kind, data, axis=op.axes(x)[0], keepdims=int(op.keepdims))
+
+    return rule
+
+
+def _argsort(w: Writer, op: Any, out: Tensor, x: Tensor) -> str:
+    if 0 in out.shape:
+        return w.full(out.shape, 0, INT64)
+    data, count = w.cast(x, _working(x.dtype)), (x.shape[op.axis],)
+    return w.add_several("TopK", 2, data, count, axis=op.axis, largest=int(op.descending))[1]
+
+
+def _cumsum(w: Writer, op: Any, out: Tensor, x: Tensor) -> str:
+    if x.dtype.kind == "f" and x.dtype != FLOAT64:  # as our kernel does, so that long sums agree
+        return w.cast(w.add("CumSum", w.cast(x, FLOAT64), op.axis), x.dtype)
+    return w.add("CumSum", x, op.axis)
+
+
+def _round(w: Writer, op: Any, out: Tensor, x: Tensor) -> str | Tensor:
+    if x.dtype.kind != "f":
+        return x if op.decimals >= 0 else cast(ops.round(cast(x, FLOAT64), op.decimals), x.dtype)
+    if not op.decimals:
+        return w.add("Round", x)
+    scale = 10.0 ** abs(op.decimals)
+    if op.decimals > 0:
+        return ops.divide(ops.round(x * scale), scale)
+    return ops.multiply(ops.round(x / scale), scale)
+
+
+def _remainder(w: Writer, op: Any, out: Tensor, a: Tensor, b: Tensor) -> str:
+    if out.dtype.kind != "f":
+        return w.add("Mod", a, b)
+    # For floats, ONNX has only the remainder with the sign of a.
+    rest, zero = w.add("Mod", a, b, fmod=1), w.number(0, out.dtype)
+    is_opposite = w.add("Less", w.add("Mul", rest, w.add("Sign", b)), zero)
+    return w.add("Where", is_opposite, w.add("Add", rest, b), rest)
+
+
+def _floor_divide(w: Writer, op: Any, out: Tensor, a: Tensor, b: Tensor) -> str | Tensor:
+    if out.dtype.kind != "f":
+        return w.add("Div", w.add("Sub", a, w.add("Mod", a, b)), b)
+    # Flooring a / b would give 10 for 1 // 0.1, where Python gives 9.
+    return ops.where(b == 0, a / b, ops.round((a - ops.remainder(a, b)) / b))
 
 
 def _where(w: Writer, op: Any, out: Tensor, condition: Tensor, *sides: Tensor) -> str:
@@ -165,6 +206,7 @@ SAME_IN_ONNX = {
 RULES: dict[str, Rule] = {
     **{name: _arithmetic(kind) for name, kind in SAME_IN_ONNX.items()},
     **dict.fromkeys(["identity", "stop_gradient", "copy", "binary_target", "switch"], _unchanged),
+    "in_range": _unchanged,
     "less": _comparison("Less"),
     "less_equal": _comparison("LessOrEqual"),
     "greater": _comparison("Greater"),
@@ -176,6 +218,11 @@ RULES: dict[str, Rule] = {
     "logical_not": _logic("Not"),
     "square": lambda w, op, out, x: x * x,
     "log1p": _log1p,
+    "expm1": lambda w, op, out, x: ops.tanh(x / 2) * (ops.exp(x) + 1),  # accurate for tiny x
+    "floor": lambda w, op, out, x: w.add("Floor", x) if x.dtype.kind == "f" else x,
+    "round": _round,
+    "remainder": _remainder,
+    "floor_divide": _floor_divide,
     "where": _where,
     "mask": lambda w, op, out, x, keep: ops.where(keep, x, 0),
     "clip": lambda w, op, out, x, low, high: ops.minimum(ops.maximum(x, low), high),
@@ -189,7 +236,11 @@ RULES: dict[str, Rule] = {
     "max": _reduction("ReduceMax"),
     "min": _reduction("ReduceMin"),
     "logsumexp": _reduction("ReduceLogSumExp"),
-    "argmax": _argmax,
+    "prod": _reduction("ReduceProd"),
+    "argmax": _position("ArgMax"),
+    "argmin": _position("ArgMin"),
+    "argsort": _argsort,
+    "cumsum": _cumsum,
     "reshape": lambda w, op, out, x: x if x.shape == out.shape else w.reshape(x, out.shape),
     "broadcast_to": _broadcast_to,
     "transpose": lambda w, op, out, x: w.add("Transpose", x, perm=op.order(x)) if x.ndim else x,
@@ -213,6 +264,7 @@ RULES: dict[str, Rule] = {
     "mode": lambda w, op, out: w.name(np.array(op.training)),
     "unit_uniform": _draw("RandomUniformLike"),
     "standard_normal": _draw("RandomNormalLike"),
+    "keep": lambda w, op, out, like, training, p: ~training | (UnitUniform()(like) >= p),
     "multiply_no_nan": _multiply_no_nan,
     "densify": lambda w, op, out, values: _dense(op.pattern, values),
     "csr_matmul": _csr_matmul,
@@ -220,43 +272,3 @@ RULES: dict[str, Rule] = {
     "cross_entropy": _class_loss,
     "softmax_cross_entropy": _class_loss,
 }
-
-
-def _sliding(slide: Windows, widths: Any) -> dict[str, Any]:
-    pads = [width[side] for side in (0, 1) for width in widths]
-    return {"kernel_shape": slide.size, "strides": slide.stride, "pads": pads}
-
-
-def as_onnx_layer(op: Any, operands: Any) -> tuple[str, list[Tensor], dict[str, Any]] | None:
-    """The ONNX op, inputs and attributes for a composite op, if ONNX has that very op."""
-    x, *rest = operands
-    given = [operand for operand in operands[:5] if operand is not None]
-    if any(operand.dtype != FLOAT32 for operand in given):
-        return None  # runtimes lack most of these for other dtypes
-    match op.name:
-        case "linear" if x.ndim == 2:
-            return "Gemm", given, {"transB": 1}
-        case "leaky_relu":
-            return "LeakyRelu", given, {"alpha": float(op.negative_slope)}
-        case "gelu":
-            return "Gelu", given, {"approximate": op.approximate}
-        case "layer_norm" if rest and rest[0] is not None:
-            axis = -len(as_shape(op.normalized_shape))
-            return "LayerNormalization", given, {"axis": axis, "epsilon": float(op.eps)}
-        case "batch_norm" if len(given) == 5 and not op.mode().op.training:
-            attributes = {"epsilon": float(op.eps), "momentum": 1.0 - op.momentum}
-            return "BatchNormalization", [x, *given[3:], *given[1:3]], attributes
-        case "conv2d" if x.ndim == 4:
-            steps = pair(op.stride, "stride"), pair(op.dilation, "dilation")
-            slide = Windows(rest[0].shape[2:], *steps)
-            attributes = _sliding(slide, op.widths(slide))
-            return "Conv", given, attributes | {"dilations": slide.dilation, "group": op.groups}
-        case "max_pool2d" if x.ndim == 4 and not op.ceil_mode:  # opsets differ on ceil_mode
-            slide = op.slide(op.dilation)
-            attributes = _sliding(slide, op.widths(x, slide))
-            return "MaxPool", given, attributes | {"dilations": slide.dilation}
-        case "avg_pool2d" if x.ndim == 4 and not op.ceil_mode and not op.divisor_override:
-            attributes = _sliding(op.slide(), op.widths(x, op.slide()))
-            attributes["count_include_pad"] = int(op.count_include_pad)
-            return "AveragePool", given, attributes
-    return None

@@ -13,7 +13,9 @@ import onnx
 
 from autograd_lab.core import leaves
 from autograd_lab.core.context import Setting, Site
+from autograd_lab.core.dims import is_known
 from autograd_lab.core.leaves import Variable
+from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.promotion import cast
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, ShapeError
@@ -24,17 +26,26 @@ from autograd_lab.files.onnx_values import (
     Unsupported,
     Value,
     array_of,
+    cast_sizes,
     computing_now,
+    dtype_meant,
+    dtype_of,
     fold_sizes,
     has_unknown_sizes,
     setting,
     tensor_of,
 )
 from autograd_lab.graph.graph import Graph
+from autograd_lab.ops.state import After
 
 STANDARD = ("", "ai.onnx")  # the domain of ONNX's own ops
 MISUSE = (ValueError, TypeError, IndexError, ArithmeticError, onnx.checker.ValidationError)
 KEEP_THEIR_DTYPE = {"Abs", "Add", "Clip", "Gemm", "MatMul", "Mul", "Neg", "Relu", "Sub", "Sum"}
+HOLD_GRAPHS = {"If", "Scan"}
+# Even with constant inputs, these may read other tensors or draw random numbers.
+NEVER_FOLDED = {*HOLD_GRAPHS, "Dropout", "RandomNormalLike", "RandomUniformLike"}
+# Inputs that PyTorch's exporters may fill with ones or zeros of their own, which must not train.
+FILLED_IN = {"InstanceNormalization": (1, 2), "RNN": (5,), "GRU": (5,), "LSTM": (5, 6)}
 Values = ChainMap[str, Value]
 
 
@@ -61,6 +72,16 @@ def from_onnx(path_or_model: FilePath | onnx.ModelProto) -> Graph:
     return Graph(outputs[0] if len(outputs) == 1 else named, name=model.graph.name or None)
 
 
+def _keeping_sizes(outputs: list[Tensor], inputs: list[Tensor]) -> list[Tensor]:
+    """If the model reads only an input's shape, a program must still ask for that input."""
+    reached = set(topological_order(outputs))
+    sizes = {str(size) for x in inputs if x in reached for size in x.shape}
+    for x in inputs:
+        if missing := {str(size) for size in x.shape if not is_known(size)} - sizes:
+            outputs, sizes = [After()(output, x) for output in outputs], sizes | missing
+    return outputs
+
+
 def _some(places: dict[str, None]) -> str:
     more = f" and {len(places) - 3} more" if len(places) > 3 else ""
     return f"at {', '.join(map(repr, list(places)[:3]))}{more}"
@@ -70,7 +91,9 @@ def _attribute(attribute: onnx.AttributeProto) -> Any:
     value = onnx.helper.get_attribute_value(attribute)
     if isinstance(value, bytes):
         return value.decode(errors="replace")
-    return tuple(value) if isinstance(value, list) else value
+    if isinstance(value, list):
+        return tuple(x.decode(errors="replace") if isinstance(x, bytes) else x for x in value)
+    return value
 
 
 def _label(node: onnx.NodeProto) -> str:
@@ -118,9 +141,11 @@ class Importer:
             except Unsupported as error:
                 self.note(f"an input with {error}", info.name)
         try:
-            return self.run_graph(graph, values)
+            outputs = self.run_graph(graph, values)
         except Blocked:
             return []
+        read = [values[i.name] for i in inputs if i.name in values and self.uses[i.name]]
+        return _keeping_sizes(outputs, [tensor_of(x) for x in read])
 
     def unsupported(self, node: onnx.NodeProto) -> list[str]:
         kind = node.op_type if node.domain in STANDARD else f"{node.domain}.{node.op_type}"
@@ -137,8 +162,8 @@ class Importer:
             problems.append(f"{kind} with more than one output")
         return problems
 
-    def run_graph(self, graph: onnx.GraphProto, outer: Values) -> list[Tensor]:
-        values = outer.new_child()
+    def run_graph(self, graph: onnx.GraphProto, outer: Values, *fed: Tensor) -> list[Tensor]:
+        values = outer.new_child({info.name: x for info, x in zip(graph.input, fed)})
         notes = {i.name: {p.key: p.value for p in i.metadata_props} for i in graph.value_info}
         for sparse in graph.sparse_initializer:
             self.note("a sparse initializer", sparse.values.name)
@@ -170,23 +195,31 @@ class Importer:
 
     def run_node(self, node: onnx.NodeProto, values: Values) -> Sequence[Value]:
         kind = node.op_type
-        if kind != "If" and node.domain == "":  # a branch cannot be checked out of its context
+        if kind not in HOLD_GRAPHS and node.domain == "":  # a graph needs its context to be checked
             onnx.checker.check_node(node, self.context)
         inputs: list[Any] = [self.look_up(name, values) if name else None for name in node.input]
         if kind == "Identity" and self.from_pytorch and isinstance(inputs[0], Variable):
             # PyTorch stores equal weights once, and makes the others from it in this way.
             return [leaves.parameter(inputs[0].value, node.output[0])]
-        to_int64 = any(a.name == "to" and a.i == onnx.TensorProto.INT64 for a in node.attribute)
-        if kind == "Identity" or (kind == "Cast" and to_int64 and has_unknown_sizes(inputs[0])):
+        if kind == "Identity":
             return inputs
+        if kind == "Cast" and has_unknown_sizes(inputs[0]):
+            to = dtype_of(onnx.helper.get_node_attr_value(node, "to"))
+            if (sizes := cast_sizes(inputs[0], to)) is not None:
+                return [sizes]
         if kind == "BatchNormalization":
             inputs[3:] = [self.statistic(node, i, inputs[i]) for i in (3, 4)]
+        for i, name in enumerate(node.input if self.from_pytorch else ()):
+            is_filled_in = i in FILLED_IN.get(kind, ()) and reader.MADE_UP_NAME.fullmatch(name)
+            if is_filled_in and isinstance(inputs[i], Variable):
+                inputs[i] = inputs[i].value
 
         run = functools.partial(self.apply, node, values)
-        if kind in ("If", "Dropout") or any(isinstance(value, Tensor) for value in inputs):
+        if kind in NEVER_FOLDED or any(isinstance(value, Tensor) for value in inputs):
             results = run(inputs)
         elif any(map(has_unknown_sizes, inputs)):
-            results = fold_sizes(kind, inputs, run) or run(inputs)
+            is_fmod = any(a.name == "fmod" and a.i for a in node.attribute)  # which is not `%`
+            results = (not is_fmod and fold_sizes(kind, inputs, run)) or run(inputs)
         else:
             with computing_now():
                 return [np.asarray(x, x.dtype) for x in run(inputs)]
@@ -212,11 +245,12 @@ class Importer:
                 given[name] = array_of(value)
             elif isinstance(value, onnx.GraphProto):
                 given[name] = functools.partial(self.run_graph, value, values)
-        dtype = getattr(inputs[0], "dtype", None) if inputs else None
-        about_node = {"opset": self.opset, "outputs": len(node.output), "dtype": dtype}
+        dtype = dtype_meant(inputs[0]) if inputs and inputs[0] is not None else None
+        about_node = {"opset": self.opset, "outputs": len(node.output), "input_dtype": dtype}
+        about_node["from_pytorch"] = self.from_pytorch
         given |= {name: fact for name, fact in about_node.items() if name in names}
         if names[0] == "parts":
-            result = rule(*map(tensor_of, inputs), **given)
+            result = rule(*(None if x is None else tensor_of(x) for x in inputs), **given)
         else:
             for name, value in zip(names, inputs):
                 if value is not None:

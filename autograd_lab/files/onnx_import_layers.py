@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -33,9 +35,28 @@ def gemm(
     return cast(result if c is None else result + (c if beta == 1 else beta * c), a.dtype)
 
 
+def _also_along_a_line(rule: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """A signal of shape (batch, channels, length) is treated as an image of height 1."""
+
+    @functools.wraps(rule)
+    def either(x: Tensor, **given: Any) -> Tensor:
+        if x.ndim not in (3, 4):
+            raise Unsupported(f"{x.ndim - 2}-D windows")
+        if x.ndim == 4:
+            return rule(x, **given)
+        for name, value in given.items():
+            if name == "weight":
+                given[name] = value.expand_dims(2)
+            elif name in ("kernel_shape", "strides", "dilations"):
+                given[name] = (1, *value)
+            elif name in ("pads", "output_padding"):
+                given[name] = tuple(n for width in value for n in (0, width))
+        return rule(x.expand_dims(2), **given).squeeze(2)
+
+    return either
+
+
 def _widths(x: Tensor, size: Any, strides: Any, dilations: Any, pads: Any, auto_pad: str) -> Widths:
-    if x.ndim != 4:
-        raise Unsupported(f"{x.ndim - 2}-D windows")
     if not auto_pad.startswith("SAME"):
         return list(zip(pads[:2], pads[2:]))
     widths = []
@@ -50,6 +71,7 @@ def _padded(x: Tensor, widths: Widths, fill: float = 0) -> Tensor:
     return ops.pad(x, ((0, 0), (0, 0), *widths), constant_values=fill)
 
 
+@_also_along_a_line
 def conv(
     x: Tensor,
     weight: Tensor,
@@ -69,6 +91,35 @@ def conv(
     return ops.conv2d(x, weight, bias, strides, before, dilations, group)
 
 
+@_also_along_a_line
+def conv_transpose(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    kernel_shape: Any = None,  # the weight's shape says the same
+    strides: Any = (1, 1),
+    dilations: Any = (1, 1),
+    pads: Any = (0, 0, 0, 0),
+    output_padding: Any = (0, 0),
+    auto_pad: str = "NOTSET",
+    group: int = 1,
+) -> Tensor:
+    before, after = pads[:2], pads[2:]
+    if auto_pad.startswith("SAME"):  # each axis grows by exactly its stride
+        axes = zip(weight.shape[2:], strides, dilations, output_padding)
+        totals = [(k - 1) * gap + 1 + extra - step for k, step, gap, extra in axes]
+        less, more = tuple(n // 2 for n in totals), tuple(n - n // 2 for n in totals)
+        before, after = (less, more) if auto_pad == "SAME_UPPER" else (more, less)
+    if min(*before, *after) < 0:
+        raise Unsupported("pads that are negative")
+    padding = before if before == after else 0
+    y = ops.conv_transpose2d(x, weight, bias, strides, padding, output_padding, group, dilations)
+    if before == after:
+        return y
+    return y[:, :, before[0] : -after[0] or None, before[1] : -after[1] or None]
+
+
 def _pool_padding(widths: Widths, size: Any, ceil_mode: int) -> tuple[int, ...] | None:
     """The padding as our pooling takes it, or None if the images have to be padded first."""
     if all(before == after <= k // 2 for (before, after), k in zip(widths, size)):
@@ -78,6 +129,7 @@ def _pool_padding(widths: Widths, size: Any, ceil_mode: int) -> tuple[int, ...] 
     return None
 
 
+@_also_along_a_line
 def max_pool(
     x: Tensor,
     *,
@@ -99,6 +151,7 @@ def max_pool(
     )
 
 
+@_also_along_a_line
 def average_pool(
     x: Tensor,
     *,
@@ -139,7 +192,7 @@ def layer_normalization(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, *, axis: int = -1, epsilon: float = 1e-5
 ) -> list[Tensor]:
     axes = tuple(range(normalize_axis(axis, x.ndim), x.ndim))
-    shape, wide = x.shape[axes[0] :], cast(x, np.promote_types(x.dtype, np.float32))
+    shape, wide = x.shape[axes[0] :], _widened(x)
     if wide is x and all(t is None or t.shape == shape for t in (weight, bias)):
         result = ops.layer_norm(x, shape, weight, bias, epsilon)
     else:
@@ -151,6 +204,30 @@ def layer_normalization(
         result,
         *(cast(t, np.dtype(np.float32)) for t in (mean, 1 / ops.sqrt(variance + epsilon))),
     ]
+
+
+def _widened(x: Tensor) -> Tensor:
+    """ONNX takes the statistics of float16 data in float32."""
+    return cast(x, np.promote_types(x.dtype, np.float32))
+
+
+def instance_normalization(
+    x: Tensor, weight: Tensor, bias: Tensor, *, epsilon: float = 1e-5
+) -> Tensor:
+    return cast(ops.group_norm(_widened(x), weight.shape[0], weight, bias, epsilon), x.dtype)
+
+
+def group_normalization(
+    x: Tensor, weight: Tensor, bias: Tensor, *, num_groups: int, epsilon: float = 1e-5
+) -> Tensor:
+    return cast(ops.group_norm(_widened(x), num_groups, weight, bias, epsilon), x.dtype)
+
+
+def rms_normalization(
+    x: Tensor, weight: Tensor, *, axis: int = -1, epsilon: float = 1e-5
+) -> Tensor:
+    shape = x.shape[normalize_axis(axis, x.ndim) :]
+    return cast(ops.rms_norm(_widened(x), shape, eps=epsilon), weight.dtype) * weight
 
 
 def dropout(x: Tensor, ratio: Any = 0.5, training_mode: Any = False) -> Tensor:

@@ -6,6 +6,7 @@ exported model folds away, and leaves `reshape(batch, -1)`.
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,15 +15,16 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from autograd_lab import ops
-from autograd_lab.core.arrays import INT64, Array, DType
+from autograd_lab.core.arrays import FLOAT64, INT64, Array, DType
 from autograd_lab.core.context import Setting
-from autograd_lab.core.dims import Dim, is_formula
+from autograd_lab.core.dims import Dim, is_formula, of_sizes, size_of
 from autograd_lab.core.leaves import Variable
 from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import UnknownSizeError
 
 Value = Tensor | Array
+Functions = dict[str, Callable[..., Any]]
 INTEGERS = [f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
 ELEMENT_TYPES = ("FLOAT", "DOUBLE", "FLOAT16", "BOOL", *INTEGERS)
 
@@ -44,9 +46,16 @@ def array_of(proto: TensorProto) -> Array:
     return numpy_helper.to_array(proto)
 
 
-def from_sizes(sizes: Any) -> Array:
+def from_sizes(sizes: Any, dtype: DType = INT64) -> Array:
+    """An array of objects notes in its metadata which dtype it stands for."""
     array = np.array(sizes, object)
-    return array if any(isinstance(size, Dim) for size in array.flat) else array.astype(INT64)
+    is_unknown = any(isinstance(size, Dim) for size in array.flat)
+    return array.astype(np.dtype(object, metadata={"dtype": dtype}) if is_unknown else dtype)
+
+
+def dtype_meant(value: Value) -> DType:
+    notes = value.dtype.metadata
+    return np.dtype(notes["dtype"]) if notes and has_unknown_sizes(value) else value.dtype
 
 
 def has_unknown_sizes(value: Any) -> bool:
@@ -55,7 +64,8 @@ def has_unknown_sizes(value: Any) -> bool:
 
 def tensor_of(value: Any) -> Tensor:
     if has_unknown_sizes(value):
-        return ops.stack([as_tensor(size, INT64) for size in value.flat]).reshape(value.shape)
+        numbers = [as_tensor(size, dtype_meant(value)) for size in value.flat]
+        return ops.stack(numbers).reshape(value.shape) if value.ndim else numbers[0]
     return as_tensor(value)
 
 
@@ -78,29 +88,73 @@ def _equal(a: Any, b: Any) -> bool:
     return bool(a == b)
 
 
-def _divide(a: Any, b: Any) -> Any:
+def _divide_whole(a: Any, b: Any) -> Any:
     return a // b if isinstance(a, Dim) or isinstance(b, Dim) else int(a / b)
 
 
-ON_SIZES: dict[str, Callable[..., Any]] = {
+def in_float32(number: float) -> float:
+    return float(np.float32(number))
+
+
+def _rounded(size: Any, dtype: DType) -> Any:
+    """A size as this dtype holds it. A product of sizes is whole, and so stays as it is."""
+    if dtype == FLOAT64 or (isinstance(size, Dim) and size.is_product):
+        return size
+    return of_sizes(math.trunc if dtype == INT64 else in_float32, size)
+
+
+def cast_sizes(sizes: Array, dtype: DType) -> Array | None:
+    """Sizes in another dtype, or None if that has to wait for the data."""
+    if dtype not in (INT64, np.float32, FLOAT64):
+        return None
+    if dtype == dtype_meant(sizes):
+        return sizes
+    return from_sizes(_on_each(lambda size: _rounded(size, dtype), [sizes]), dtype)
+
+
+ON_SIZES: Functions = {
     "Add": operator.add,
     "Sub": operator.sub,
     "Mul": operator.mul,
-    "Div": _divide,
+    "Neg": operator.neg,
     "Equal": _equal,
     "Where": lambda condition, a, b: a if condition else b,
+}
+ON_WHOLE_SIZES: Functions = ON_SIZES | {"Div": _divide_whole, "Mod": operator.mod}
+ON_FRACTIONS: Functions = ON_SIZES | {
+    "Div": operator.truediv,
+    "Pow": operator.pow,
+    "Floor": lambda size: of_sizes(math.floor, size),
+    "Ceil": lambda size: of_sizes(math.ceil, size),
 }
 MOVES_DATA = {"Concat", "Expand", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Unsqueeze"}
 
 
+def _on_each(function: Callable[..., Any], inputs: Sequence[Array]) -> Array:
+    """Unlike a ufunc, this hands a Dim to the function as it is."""
+    arrays = np.broadcast_arrays(*inputs)
+    results = [function(*each) for each in zip(*(array.ravel().tolist() for array in arrays))]
+    return np.array(results, object).reshape(arrays[0].shape)
+
+
 def fold_sizes(kind: str, inputs: Sequence[Any], run: Callable[..., Any]) -> list[Array] | None:
     """An op on known arrays that hold unknown sizes, or None if it has to wait for the data."""
-    if kind in ON_SIZES:
+    dtype = dtype_meant(inputs[1 if kind == "Where" else 0])
+    if function := (ON_FRACTIONS if dtype.kind == "f" else ON_WHOLE_SIZES).get(kind):
         try:
-            result = np.frompyfunc(ON_SIZES[kind], len(inputs), 1)(*inputs)
+            result = _on_each(function, inputs)
         except UnknownSizeError:
             return None
-        return [np.array(result, bool) if kind == "Equal" else from_sizes(result)]
+        if kind == "Equal":
+            return [result.astype(bool)]
+        if dtype == np.float32:
+            result = _on_each(lambda size: _rounded(size, dtype), [result])
+        return [from_sizes(result, dtype)]
+    if kind == "ReduceProd" and inputs[0].ndim == 1:  # how PyTorch counts a tensor's elements
+        with computing_now():
+            (like,) = run([np.ones(inputs[0].shape), *inputs[1:]])
+        if like.size == 1:
+            return [from_sizes(np.full(like.shape, size_of(inputs[0].tolist()), object), dtype)]
     count = len(inputs) if kind == "Concat" else 1
     if kind not in MOVES_DATA or any(map(has_unknown_sizes, inputs[count:])):
         return None
@@ -112,4 +166,4 @@ def fold_sizes(kind: str, inputs: Sequence[Any], run: Callable[..., Any]) -> lis
         sizes += data.ravel().tolist()
     with computing_now():
         results = run([*positions, *inputs[count:]])
-    return [from_sizes(np.array(sizes, object)[np.asarray(moved)]) for moved in results]
+    return [from_sizes(np.array(sizes, object)[np.asarray(moved)], dtype) for moved in results]

@@ -1,10 +1,9 @@
-"""Collects ONNX nodes: unique names, constants, unknown sizes and the scopes of If."""
+"""Collects ONNX nodes: unique names, constants, unknown sizes and the scopes of If and Scan."""
 
 from __future__ import annotations
 
-import operator
 from collections import ChainMap, Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,16 @@ from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError
 
 MAX_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the nodes
+FLOAT32 = np.dtype(np.float32)
 END = 2**63 - 1  # a slice that stops here runs to the end of any axis
-ARITHMETIC: dict[Any, str] = {operator.add: "Add", operator.sub: "Sub", operator.mul: "Mul"}
-ARITHMETIC |= {operator.floordiv: "Div", np.divide: "Div", operator.pow: "Pow"}
+# The functions in a size's formula, by the names that they have in Python and in NumPy.
+# fmt: off
+ARITHMETIC = {
+    "add": "Add", "sub": "Sub", "subtract": "Sub", "mul": "Mul", "divide": "Div", "pow": "Pow",
+    "power": "Pow", "floor": "Floor", "ceil": "Ceil", "sqrt": "Sqrt", "log": "Log",
+    "maximum": "Max", "minimum": "Min",
+}
+# fmt: on
 
 
 def element_type(dtype: Any) -> int:
@@ -65,11 +71,13 @@ class Writer:
         return name
 
     def name(self, operand: Any) -> str:
-        """The ONNX name of a tensor that is written already, or of a constant."""
+        """The ONNX name of a tensor that is written already, of a constant, or of sizes."""
         if isinstance(operand, Tensor):
             return self.known[operand]
         if isinstance(operand, str):
             return operand
+        if not is_known(operand):
+            return self.number(operand) if isinstance(operand, Dim) else self.shape(operand)
         array = np.asarray(operand, None if hasattr(operand, "dtype") else INT64)
         key, outermost = (array.dtype, array.shape, array.tobytes()), self.known.maps[-1]
         if key not in outermost:
@@ -77,24 +85,41 @@ class Writer:
         return outermost[key]
 
     def add(self, kind: str, *operands: Any, **attributes: Any) -> str:
+        """A node's first output. An equal node that this scope already has is used again."""
         inputs = [self.name(operand) for operand in operands]
         key = (kind, *inputs, repr(attributes))
         if key not in self.known:
-            self.known[key] = name = self.fresh(kind.lower())
-            self.nodes.append(helper.make_node(kind, inputs, [name], name, **attributes))
+            count = 2 if kind == "TopK" else 1  # its indices cannot be left out
+            self.known[key] = self.add_several(kind, count, *inputs, **attributes)[0]
         return self.known[key]
+
+    def add_several(self, kind: str, count: int, *operands: Any, **attributes: Any) -> list[str]:
+        inputs = [self.name(operand) for operand in operands]
+        names = [self.fresh(kind.lower()) for _ in range(count)]
+        self.nodes.append(helper.make_node(kind, inputs, names, names[0], **attributes))
+        return names
 
     def cast(self, operand: Any, dtype: DType) -> str:
         if isinstance(operand, Tensor) and operand.dtype == dtype:
             return self.name(operand)
         return self.add("Cast", operand, to=element_type(dtype))
 
-    def branch(self, like: Tensor, write: Callable[[], str]) -> Any:
-        """A graph for one side of an If, whose result `write` gives."""
+    def subgraph(
+        self,
+        wish: str,
+        inputs: Sequence[Tensor],
+        results: Sequence[Tensor],
+        write: Callable[[Tensor], str],
+    ) -> Any:
+        """One side of an If, or the body of a Scan. `write` gives each of its results."""
         nodes, self.nodes, self.known = self.nodes, [], self.known.new_child()
-        result, name = write(), self.fresh("branch")
-        self.nodes.append(helper.make_node("Identity", [result], [name]))
-        graph = helper.make_graph(self.nodes, name, [], [describe(name, like)])
+        self.known.update({x: self.fresh(f"{wish}_input") for x in inputs})
+        fed, outputs = [describe(self.known[x], x) for x in inputs], []
+        for result in results:
+            value, name = write(result), self.fresh(f"{wish}_output")
+            self.nodes.append(helper.make_node("Identity", [value], [name]))
+            outputs.append(describe(name, result))
+        graph = helper.make_graph(self.nodes, self.fresh(wish), fed, outputs)
         self.nodes, self.known = nodes, self.known.parents
         return graph
 
@@ -113,14 +138,41 @@ class Writer:
     def _factor(self, factor: str | Formula, dtype: DType) -> str:
         if isinstance(factor, str):
             whole = self._fed_size(factor)
-        elif factor.function in ARITHMETIC:
-            operands = [self.number(operand, FLOAT64) for operand in factor.operands]
-            result = self.add(ARITHMETIC[factor.function], *operands)
-            return self.add("Floor", result) if factor.function is operator.floordiv else result
-        else:
+        elif factor.function.__name__ == "_slice_length":
             part, size = factor.operands
             whole = self.add("Size", self.slice(self.arange(size), 0, part))
+        else:
+            return self._formula(factor)
         return whole if dtype == INT64 else self.cast(whole, dtype)
+
+    def _formula(self, formula: Formula) -> str:
+        function = formula.function.__name__
+        if function == "_spacing":
+            return self._spacing(*formula.operands)
+        operands = [self.number(n, FLOAT64) for n in formula.operands]
+        match function, operands:
+            case _ if function in ARITHMETIC:
+                return self.add(ARITHMETIC[function], *operands)
+            case "floordiv" | "floor_divide", [a, b]:
+                return self.add("Floor", self.add("Div", a, b))
+            case "mod" | "remainder", [a, b]:
+                quotient = self.add("Floor", self.add("Div", a, b))
+                return self.add("Sub", a, self.add("Mul", quotient, b))
+            case "trunc" | "in_float32", [a]:  # an imported Cast
+                return self.cast(self.cast(a, INT64 if function == "trunc" else FLOAT32), FLOAT64)
+        raise GraphError(f"the size {formula} cannot be written in ONNX")
+
+    def _spacing(self, old: Any, new: Any, factor: float | None, nearest_2d: bool) -> str:
+        """The function of this name in `ops/resampling.py`."""
+        ratio = self.add("Div", self.number(old, FLOAT64), self.number(new, FLOAT64))
+        if factor is None:
+            return ratio
+        is_even = self.add("Equal", self.number(new), self.number(old))
+        if nearest_2d:
+            is_even = self.add(
+                "Or", is_even, self.add("Equal", self.number(new), self.number(2 * old))
+            )
+        return self.add("Where", is_even, ratio, self.number(1 / factor, FLOAT64))
 
     def _fed_size(self, size: str) -> str:
         for name, tensor in self.inputs.items():

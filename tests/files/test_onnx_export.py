@@ -25,7 +25,8 @@ def test_every_primitive_op_has_a_rule():
     primitives = {name for name, kind in OPS.items() if not issubclass(kind, Composite)}
     branching = {name for name, kind in OPS.items() if issubclass(kind, Merge)}
     refused = {"assign", "bernoulli", "categorical", "integers", "permutation", "true_positions"}
-    assert primitives - branching - RULES.keys() == {"track", "after", "keep", *refused}
+    refused |= {"solve", "slogdet", "sign_of_det", "cholesky"}
+    assert primitives - branching - RULES.keys() == {"track", "after", *refused}
 
 
 def test_layers_become_onnx_layers_with_their_names_and_an_open_batch(tmp_path):
@@ -57,6 +58,37 @@ def test_a_cond_in_a_cond_is_an_if_in_an_if():
     assert graphs == [["Greater", "If"], ["Sin"], ["Greater", "If"], ["Log"], ["Exp"]]
 
 
+def test_a_loop_is_a_scan_without_what_it_saves_for_the_backward_pass():
+    layer = nn.LSTM(3, 4)
+    x = al.input("x", ("time", None, 3))
+    for result, outputs in (layer(x)[0], 3), (layer(x)[1][1], 2):  # h and c, and perhaps every h
+        graph = al.to_onnx(al.Graph(result)).graph
+        assert [len(node.output) for node in graph.node if node.op_type == "Scan"] == [outputs]
+        assert [p.name for p in graph.initializer] == [n for n, _ in layer.named_parameters()]
+
+
+SAME_OPS = {
+    "Conv": lambda x: nn.Conv1d(4, 3, 2)(x[0]),
+    "ConvTranspose": nn.ConvTranspose2d(2, 3, 3, 2, 1, 1),
+    "Resize": nn.Upsample(scale_factor=2),
+    "GlobalAveragePool": nn.AdaptiveAvgPool2d(1),
+    "Elu": al.elu,
+    "Einsum": lambda x: al.einsum("bcij,bcjk->bik", x, x),
+    "Trilu": al.tril,
+    "Tile": lambda x: al.tile(x, (1, 2, 1, 3)),
+    "TopK": lambda x: al.topk(x, 2).values,
+    "CumSum": lambda x: al.cumsum(x, 1),
+    "GatherElements": lambda x: al.take_along_axis(x, al.argsort(x)),
+    "ScatterElements": lambda x: al.scatter_add(x, 3, al.argsort(x), x),
+}
+
+
+@pytest.mark.parametrize("kind", SAME_OPS)
+def test_an_op_that_onnx_has_is_written_as_that_op(kind):
+    written = kinds(al.to_onnx(al.Graph(SAME_OPS[kind](al.input("x", (None, 2, 4, 4))))).graph)
+    assert kind in written and len(written) <= 3
+
+
 def test_a_long_chain_of_branches_goes_out_and_comes_back():
     h = al.input("x", (None,))
     for _ in range(400):
@@ -80,12 +112,26 @@ def two_results_of_one_draw(x):
     return a + b
 
 
+def two_results_of_a_loop_that_draws(x):
+    def walk():
+        return al.scan(lambda c, row: (al.random.normal(c), c), x[0], x)
+
+    last, steps = al.cond(x.sum() > 0, walk, lambda: (x[0], x))
+    return last + steps
+
+
 REFUSED = {
     "one side of a switch": lambda x: al.switch(x, x.sum() > 0)[0],
     "live inputs": lambda x: al.merge(al.switch(x, x[0] > 0)[0], al.switch(x, x[1] > 0)[1]),
     "input's name": lambda x: {"x": -x},
     "'other' is set by no input": lambda x: x * al.input("y", ("other",)).shape[0],
     "its own numbers": two_results_of_one_draw,
+    "each If would draw": two_results_of_a_loop_that_draws,
+    "no op for cholesky, inv": lambda x: al.linalg.inv(al.linalg.cholesky(x[:, None] * x[None])),
+    "no op for solve": lambda x: al.scan(lambda c, _: (al.linalg.solve(c, c), None), al.eye(2), x)[
+        0
+    ],
+    r"size cos\(batch\) cannot": lambda x: x * np.cos(x.shape[0]),
 }
 
 

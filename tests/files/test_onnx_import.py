@@ -35,16 +35,18 @@ def test_an_imported_graph_is_edited_traced_trained_and_saved(tmp_path):
     al.load(tmp_path / "tuned", tuned, program.optimizer)
 
 
-def test_random_models_come_back_equal_or_are_refused():
+def test_random_models_come_back_equal_unless_they_have_a_custom_op():
     equal = 0
     for seed in range(40):
         X, y = random_graphs.data(seed, 3, np.float32)
-        model = random_graphs.RandomModel(seed, np.float32, random_graphs.EXPORTABLE)
+        model = random_graphs.RandomModel(seed, np.float32)
         graph = al.Graph(model(al.input("x", (None, 4)), al.target("y", (None,), int))[0])
         try:
-            program = al.from_onnx(al.to_onnx(graph)).compile()
-        except al.GraphError:
+            exported = al.to_onnx(graph)
+        except al.GraphError as error:
+            assert "custom op" in str(error)
             continue
+        program = al.from_onnx(exported).compile()
         feeds = [X, y][: len(program.feeds)]
         close(program.predict(*feeds), graph.compile().predict(*feeds), 1e-4)
         equal += 1
@@ -67,6 +69,49 @@ def test_arithmetic_on_shapes_folds_onto_unknown_sizes():
     assert [node.op for node in graph.nodes.values()] == ["input", "reshape"]
     assert str(graph.tensors[graph.outputs[None]].shape) == "(2*T*batch, 3)"
     assert graph.compile().predict(np.zeros((2, 5, 6))).shape == (20, 3)
+
+
+def test_sizes_that_pass_through_floats_round_as_float32_does():
+    model = parse("""(float[N] x) => (float[?] y) <int64[1] zero = {0}> {
+        share = Constant<value_float=0.7>()
+        size = Shape(x)
+        float_size = Cast<to=1>(size)
+        scaled = Mul(float_size, share)
+        end = Cast<to=7>(scaled)
+        y = Slice(x, zero, end) }""")
+    graph = al.from_onnx(model)
+    for program in graph.compile(), al.from_onnx(al.to_onnx(graph)).compile():
+        assert [len(program.predict(np.zeros(n))) for n in (5, 10)] == [3, 7]
+
+
+def test_a_weight_that_is_stored_in_the_body_of_a_scan_trains():
+    model = parse("""(float first, float[T] x) => (float y) {
+        y = Scan<num_scan_inputs=1, body=step (float h, float row) => (float next) <float w = {2}> {
+            scaled = Mul(h, w)
+            next = Add(scaled, row) }>(first, x) }""")
+    graph = al.from_onnx(model)
+    (w,) = graph.parameters()
+    loss = graph.tensor(graph.tensors[graph.outputs[None]].node)
+    assert al.Graph(loss=loss).compile().backward(first=1.0, x=[3.0, 5.0]) == 15  # w² + 3w + 5
+    assert (w.name, w.grad) == ("w", 7)
+
+
+@pytest.mark.parametrize(
+    ("attribute", "message"),
+    [
+        ("clip=1.0", "the attribute clip"),
+        ("input_forget=1", "input_forget=1"),
+        ('activations=["Sigmoid", "Tanh", "Softsign"]', "activations=.*Softsign"),
+        ("activation_alpha=[0.5]", "the attribute activation_alpha"),
+        ('direction="sideways"', "direction='sideways'"),
+        ('direction="bidirectional"', "weights do not fit"),
+        ("hidden_size=2", "weights do not fit"),
+    ],
+)
+def test_a_recurrent_node_never_ignores_an_attribute(attribute, message):
+    inputs = "float[T, N, 2] x, float[1, 4, 2] W, float[1, 4, 1] R"
+    with pytest.raises(al.GraphError, match=f"LSTM .*{message}"):
+        al.from_onnx(parse(f"({inputs}) => (float[?] y) {{ y = LSTM<{attribute}>(x, W, R) }}"))
 
 
 def test_softmax_before_opset_13_covers_all_later_axes():

@@ -60,7 +60,7 @@ def outcome(case):
             if "computed at run time" not in str(error):
                 raise
             # The cases feed shapes and axes. Exported models store them, so try that too.
-            has_data = case.model.graph.node[-1].op_type not in ("ConstantOfShape", "Mod", "Range")
+            has_data = case.model.graph.node[-1].op_type not in ("ConstantOfShape", "Range")
             stored = list(feeds)[1:] if has_data else list(feeds)
             graph = al.from_onnx(with_constants(case.model, feeds, stored))
     except al.GraphError as error:
@@ -79,7 +79,7 @@ def outcomes(kind):
     return [outcome(case) for case in cases() if case.model.graph.node[-1].op_type == kind]
 
 
-@pytest.mark.parametrize("kind", RULES)
+@pytest.mark.parametrize("kind", [kind for kind in RULES if not kind.startswith("Random")])
 def test_each_case_passes_or_is_refused_by_name(kind):
     assert None in outcomes(kind)
     for error in filter(None, outcomes(kind)):
