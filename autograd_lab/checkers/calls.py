@@ -12,6 +12,7 @@ from autograd_lab.checkers.running import is_float, run, undisturbed, widened
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.backprop import Term
 from autograd_lab.core.chain_rule import chain_rule
+from autograd_lab.core.context import Setting
 from autograd_lab.core.differentiate import gradients_of, sweep
 from autograd_lab.core.leaves import tensor
 from autograd_lab.core.op import Composite, Op
@@ -73,7 +74,8 @@ class Call:
         return self._through_engine(node, position, upstream)
 
     def _through_engine(self, node: Tensor, position: int, upstream: Array) -> Tensor | None:
-        return dict(chain_rule(node, tensor(upstream), {node.inputs[position]})).get(position)
+        with Setting(site=None):
+            return dict(chain_rule(node, tensor(upstream), {node.inputs[position]})).get(position)
 
     def attempt(self, position: int, **forged: Any) -> Array | None:
         """The same, or None where the rule cannot work on the forged arguments."""

@@ -33,7 +33,7 @@ def with_constant_statistics(tensor: Tensor, live: Sequence[Tensor]) -> Iterator
 
     singles = [{node} for node in statistics[:MOST_STATISTICS]] if statistics[1:] else []
     for constants in [set(statistics), *singles] if statistics else []:
-        with Setting(recording=False, branches=()):
+        with Setting(recording=False, branches=(), site=None):
             varying = [node for node in order if node not in constants]
             found = backpropagate({loss: as_tensor(loss.grad)}, varying)
         if tensor in found:

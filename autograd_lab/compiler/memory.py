@@ -52,7 +52,7 @@ class Place(NamedTuple):
     offset: int = 0  # in bytes
 
 
-class Plan:
+class BufferPlan:
     """With `reuse`, values take turns in a buffer, and a step may write over its own input."""
 
     def __init__(self, block: Block, placement: Placement, reuse: bool) -> None:

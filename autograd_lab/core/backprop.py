@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from autograd_lab.core.chain_rule import backward_site, chain_rule
-from autograd_lab.core.context import Setting, context
+from autograd_lab.core.chain_rule import chain_rule
 from autograd_lab.core.tensor import Tensor
 
 
@@ -25,15 +24,13 @@ def backpropagate(
     """The gradient of each node in a topological `order`, given the `seeds` of the outputs."""
     gradients = dict(seeds)
     wanted = set(order)
-    with Setting(site=context.site):
-        for node in reversed(order):
-            # Every user of this node comes later in the order, so its gradient is complete by now.
-            if node.inputs and node in gradients:
-                context.site = backward_site(node)  # a drawing puts these steps beside the node
-                for position, term in chain_rule(node, gradients[node], wanted):
-                    operand = node.inputs[position]
-                    total = gradients[operand] + term if operand in gradients else term
-                    gradients[operand] = total
-                    if log is not None:
-                        log.append(Term(node, position, gradients[node], term, total))
+    for node in reversed(order):
+        # Every user of this node comes later in the order, so its gradient is complete by now.
+        if node.inputs and node in gradients:
+            for position, term in chain_rule(node, gradients[node], wanted):
+                operand = node.inputs[position]
+                total = gradients[operand] + term if operand in gradients else term
+                gradients[operand] = total
+                if log is not None:
+                    log.append(Term(node, position, gradients[node], term, total))
     return gradients

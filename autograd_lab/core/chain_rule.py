@@ -28,10 +28,15 @@ def on_behalf_of(node: Tensor) -> Setting:
 
 
 def chain_rule(node: Tensor, grad: Tensor, wanted: Set[Tensor]) -> list[tuple[int, Tensor]]:
-    """For each wanted input of `node`: its position, and its share of the gradient."""
+    """For each wanted input of `node`: its position, and its share of the gradient.
+
+    What is made from now on counts as a backward step of `node`, so that a drawing can put it
+    beside the node. Call it within a `Setting(site=...)`, which ends that.
+    """
     op, inputs = node.op, node.inputs
     if op is None or wanted.isdisjoint(inputs) or not op.passes_gradient:
         return []
+    context.site = backward_site(node)
     terms: Any
     if isinstance(op, MultiOp):
         assert isinstance(grad, Cotangents)

@@ -36,7 +36,7 @@ def backward(output: Tensor, grad: Any) -> None:
     live = [node for node in order if not node.dead]
     if output._grad is None:
         _refuse_spent_history(live)
-    with Setting(recording=False, branches=()):
+    with Setting(recording=False, branches=(), site=context.site):
         found = backpropagate({output: seed_for(output, grad)}, live)
     if len(found) < len(live):
         live = [*filter((found.keys() | leads_back_to(output)).__contains__, live)]
@@ -127,7 +127,7 @@ def sweep_all(
         if node in on_path or (passes_gradient(node) and not on_path.isdisjoint(node.inputs)):
             on_path.add(node)
             order.append(node)
-    with Setting(in_rule=True):
+    with Setting(site=context.site, in_rule=True):
         return backpropagate(seeds, order, log)
 
 

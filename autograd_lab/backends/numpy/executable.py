@@ -13,7 +13,7 @@ from autograd_lab.backends.numpy import layouts
 from autograd_lab.backends.numpy.choices import choose_kernels, spell_out
 from autograd_lab.backends.numpy.source import Code, Writer
 from autograd_lab.compiler.computation import Stored
-from autograd_lab.compiler.memory import SURELY_FITS, Plan, nbytes
+from autograd_lab.compiler.memory import SURELY_FITS, BufferPlan, nbytes
 from autograd_lab.compiler.naming import name_values
 from autograd_lab.compiler.passes.sharing import merge_common_subexpressions
 from autograd_lab.compiler.pipeline import required, run_passes, tidying
@@ -57,8 +57,8 @@ class Executable:
         self._runs_to_interpret = INTERPRETED_RUNS * is_long
 
     @cached_property
-    def plan(self) -> Plan:
-        return Plan(self.block, self.placement, reuse=self._optimize)
+    def plan(self) -> BufferPlan:
+        return BufferPlan(self.block, self.placement, reuse=self._optimize)
 
     @property
     def buffer_bytes(self) -> int:
