@@ -129,7 +129,7 @@ def _of_arrays(op: Any, given: list[Tensor]) -> Layer | None:
             return Layer("Trilu", [x, op.k], {"upper": int(op.name == "triu")})
         case "tile" if len(op.reps) == x.ndim > 0:
             return Layer("Tile", [x, op.reps], {})
-        case "topk":
+        case "topk" if op.k != 0:
             return Layer("TopK", [x, (op.k,)], {"axis": op.axis})
         case "sort" if 0 not in x.shape:
             return Layer("TopK", [x, (x.shape[op.axis],)], {"axis": op.axis, "largest": 0})

@@ -145,6 +145,7 @@ def test_rounding_and_sorting_at_ties():
     a, b = al.input("a", (None,), np.float64), al.input("b", (None,), np.float64)
     results = {"floor": a // b, "rest": a % b, "round": al.round(a), "order": al.argsort(a)}
     results |= {"top": al.topk(a, 5).indices, "least": al.argmin(a)}
+    results["none"] = al.topk(a.astype(np.float32), 0).values
     agree(
         results,
         {"a": [1, 1, -6, 2.5, -6, 0.5, 1], "b": [0.1, -0.3, 3, -2.5, 4, 2, 1]},
