@@ -52,7 +52,9 @@ def as_array(data: Any) -> Array:
     if hasattr(data, "null_count") and hasattr(data, "name"):
         return _column(data)
     if hasattr(data, "toarray"):
-        raise ShapeError("tensors are dense: call .toarray() first, or see al.sparse_linear")
+        raise ShapeError(
+            "tensors are dense: a sparse matrix works only with `@`, or call .toarray()"
+        )
     _refuse_losses(data)
     return _numeric(data, "the data")
 

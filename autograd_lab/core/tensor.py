@@ -222,10 +222,13 @@ class Tensor(Notation, Showable):
     def _refuse_to_drop_gradient(self) -> None:
         if self.array is not None and not (self._requires_grad and context.recording):
             return
-        if sys._getframe(2).f_code.co_name == "dot":  # pandas never offers us its `@`
+        caller = sys._getframe(2)  # pandas and SciPy convert some operands with no word to us
+        if caller.f_code.co_name == "dot" or "scipy.sparse." in caller.f_globals.get(
+            "__name__", ""
+        ):
             raise GraphError(
-                f"this product would cut {self.describe()} off from the graph. Write "
-                "al.matmul(left, right), or al.tensor(left) @ right."
+                f"this operation would cut {self.describe()} off from the graph. For a "
+                "product, write al.matmul(left, right). Otherwise, make the other operand an array."
             )
         if context.transforming and self._requires_grad:
             raise GraphError(

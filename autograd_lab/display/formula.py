@@ -33,6 +33,7 @@ __all__ = ["OpFormulas", "formulas_html", "op_formulas", "symbol"]
 
 NO_GRADIENT = "Its output moves in jumps, so no gradient passes through it."
 ZERO_GRADIENT = "Its gradient is zero on purpose."
+NO_INPUT = "It has no input, and so no gradient rule."
 CUSTOM = "The gradients come from your own backward function, which works on plain arrays."
 ROUTED = "The gradient goes back along the branch that was taken, and the other gets none."
 NO_SAMPLE = "To see its backward formulas, give the class `samples` that it accepts."
@@ -60,6 +61,8 @@ def op_formulas(op: Any) -> OpFormulas:
     names = _operand_names(op, 2)
     operands = [Formula(symbol(name)) for name in names]
     plain = OpFormulas(op.name, equation("y", call(op, operands)))
+    if not names:
+        return plain._replace(remark=NO_INPUT)
     if not op.differentiable or op.blocks_gradient:  # `op` may be a class
         return plain._replace(remark=ZERO_GRADIENT if op.differentiable else NO_GRADIENT)
     if op.routes:

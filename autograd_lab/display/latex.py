@@ -7,7 +7,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.leaves import Literal
@@ -19,6 +19,7 @@ from autograd_lab.ops.shapes import Transpose
 
 ATOM, POWER, PRODUCT, SUM, COMPARISON = range(5)  # how loosely a formula binds
 MOST_OPERANDS = 6
+WRITTEN_WHOLE = ("diagonal_numbers", "eye", "flip", "inv", "product_of_others", "tril", "triu")
 LONGEST = 220  # characters of LaTeX, past which a part gets a name and a line of its own
 SPECIAL = {c: rf"\{c}" for c in "$&%#_{} "} | {"\\": r"{\backslash}", "^": "{˄}", "~": r"{\sim}"}
 PLACE = r"(?<!\\)#"  # an operand's, as against an escaped # in a name
@@ -168,8 +169,12 @@ def expand(
 
     A part that is long, or is used twice, gets a `name`. The second list defines those.
     """
-    order = topological_order(roots, lambda node: known(node) is None)
-    uses = Counter(operand for node in order for operand in node.inputs)
+
+    def parts(node: Tensor) -> Sequence[Any]:
+        return node.operands if _is_written_whole(node) else node.inputs
+
+    order = topological_order(roots, lambda node: known(node) is None, parts)
+    uses = Counter(operand for node in order for operand in parts(node))
     written: dict[Tensor, Formula] = {}
     definitions, ends = [], set(roots)
 
@@ -177,8 +182,9 @@ def expand(
         return known(node) or written[node]
 
     for node in order:
-        assert node.op is not None
-        result = call(node.op, [formula(operand) for operand in node.inputs])
+        op = node.called if _is_written_whole(node) else node.op
+        assert op is not None
+        result = call(op, [formula(operand) for operand in parts(node)])
         if _is_flip(node) and _is_flip(inner := node.inputs[0]) and inner in written:
             result = formula(inner.inputs[0])
         is_long = len(result.latex) > (LONGEST if uses[node] < 2 else LONGEST // 4)
@@ -193,6 +199,11 @@ def numbered_parts() -> Callable[[Tensor], str]:
     """Names for `expand` to hand out: u₁, u₂, ..."""
     counter = itertools.count(1)
     return lambda _: f"u_{{{next(counter)}}}"
+
+
+def _is_written_whole(node: Tensor) -> bool:
+    """These composites say more by their names than by the indexing that they are made of."""
+    return node.called is not None and node.called.name in WRITTEN_WHOLE
 
 
 def _is_flip(node: Tensor) -> bool:

@@ -32,7 +32,7 @@ def function_text(function: Any) -> str:
     parameters = inspect.signature(function).parameters.values()
     bare = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
     summary = " ".join((function.__doc__ or "").split("\n\n")[0].split())
-    return f"{function.__name__}{bare}\n{summary}"
+    return f"{function.__name__}{bare}\n{summary}".replace("<class 'numpy.float32'>", "float32")
 
 
 def function_html(function: Any) -> Html:

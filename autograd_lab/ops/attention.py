@@ -56,10 +56,10 @@ class Attention(Composite, built_in=True):
     is_causal: bool = False
     scale: Any = None
     name = "scaled_dot_product_attention"
-    latex = r"\operatorname{softmax}\left(\frac{#1 \, {#2}^\top}{\sqrt{d}}\right) #3"
+    latex = r"\operatorname{softmax}\left(\frac{#1 \, {#2}^\top}{\sqrt{d}} + #4\right) #3"
     operands, uncast = ("query", "key", "value", "mask"), (3,)
     samples = [
-        Sample((2, 3), (2, 3), (2, 2), (2, 2)),
+        Sample((2, 4), (2, 4), (2, 2), (2, 2)),
         Sample((2, 2, 3), (2, 3, 3), (2, 3, 2), None, is_causal=True),
         Sample((2, 2, 2), (3, 2), (3, 1), [[True, False, True], [False] * 3], scale=0.3),
     ]

@@ -32,7 +32,7 @@ class Exp(Unary, built_in=True):
 
 
 class Expm1(Unary, built_in=True):
-    name, latex = "expm1", r"\operatorname{expm1}(#1)"
+    name, latex = "expm1", r"\exp(#1) - 1"
     kernel = np.expm1
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:

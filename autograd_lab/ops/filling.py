@@ -57,9 +57,19 @@ class Eye(Composite, built_in=True):
         return cast(diagonal_numbers(*self.shape) == self.k, as_dtype(self.dtype))
 
 
-def diagonal_numbers(rows: Any, columns: Any) -> Tensor:
+@dataclass(eq=False, repr=False)
+class DiagonalNumbers(Composite, built_in=True, listed=False):
     """For each element of a matrix, how far above the main diagonal it lies."""
-    return Arange(columns)()[None] - Arange(rows)()[:, None]
+
+    shape: Any
+    name, latex, operands, differentiable = "diagonal_numbers", "(j - i)", (), False
+
+    def expand(self) -> Tensor:
+        return Arange(self.shape[1])()[None] - Arange(self.shape[0])()[:, None]
+
+
+def diagonal_numbers(rows: Any, columns: Any) -> Tensor:
+    return DiagonalNumbers((rows, columns))()
 
 
 @public(Zeros)

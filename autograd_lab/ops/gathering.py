@@ -43,7 +43,7 @@ class TakeAlongAxis(Composite, built_in=True):
 @dataclass(eq=False, repr=False)
 class ScatterAdd(Composite, built_in=True):
     axis: int = 0
-    name, latex = "scatter_add", r"\operatorname{scatter\_add}(#1, #2, #3)"
+    name, latex = "scatter_add", r"#1 + \operatorname{scatter}(#3, #2)"
     operands, uncast, least_kind = ("x", "index", "source"), (1,), "i"
     samples = [Sample((2, 3), [[2, 2], [0, 1]], (2, 2), axis=-1), Sample((3, 2), [2, 2], (2, 2))]
     samples += [Sample((3, 2), [[0], [2]], (3, 2)), Sample((3,), [0, 0, 1], ())]

@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.dims import Shape, broadcast, may_equal
+from autograd_lab.core.hints import missing_name
 from autograd_lab.core.op import Composite, Gradients, Op, public
-from autograd_lab.core.promotion import as_tensor
+from autograd_lab.core.promotion import as_tensor, cast
 from autograd_lab.core.samples import PositiveDefinite, Sample
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import ShapeError
 from autograd_lab.ops.arithmetic import square
 from autograd_lab.ops.filling import eye
 from autograd_lab.ops.rearranging import shaped, tril
-from autograd_lab.ops.reductions import Reduction
+from autograd_lab.ops.reductions import Reduction, widened
 from autograd_lab.ops.selection import mask
 
 __all__ = ["cholesky", "inv", "norm", "slogdet", "solve"]
 
+NUDGE = "Adding a small multiple of al.eye(n) often helps."
 SQUARES = [Sample(PositiveDefinite((3, 3))), Sample(PositiveDefinite((2, 2, 2)))]
 
 
@@ -39,6 +41,9 @@ class Norm(Composite, Reduction, built_in=True):
     samples += [Sample((2, 3), ord=1), Sample((2, 3, 2), axis=(2, 0), ord=-math.inf)]
 
     def expand(self, x: Tensor) -> Tensor:
+        return cast(self.length(widened(x)), x.dtype)
+
+    def length(self, x: Tensor) -> Tensor:
         axes, p = self.axes(x), self.ord
         if p is None or p == ("fro" if len(axes) == 2 else 2):
             total, p = square(x).sum(axes, keepdims=bool(self.keepdims)), 2
@@ -73,7 +78,12 @@ class Solve(Op, built_in=True):
         return broadcast(a.shape[:-2], b.shape[:-2]) + b.shape[-2:]
 
     def kernel(self, a: Array, b: Array, out: Array) -> None:
-        out[...] = np.linalg.solve(a, b)
+        try:
+            out[...] = np.linalg.solve(a, b)
+        except np.linalg.LinAlgError:
+            raise np.linalg.LinAlgError(
+                f"the matrix is singular: it has no inverse. {NUDGE}"
+            ) from None
 
     def backward(self, grad: Tensor, output: Tensor, a: Tensor, b: Tensor) -> Gradients:
         for_b = self(a.mT, grad)
@@ -131,11 +141,16 @@ class Cholesky(OfMatrix, built_in=True):
         middle = (a + a.mT) / 2  # so that both triangles count, as the gradient says
         if np.abs(a - middle).max(initial=0) > 1e-2 * np.abs(a).max(initial=0):
             raise np.linalg.LinAlgError("cholesky takes a symmetric matrix")
-        out[...] = np.linalg.cholesky(middle)
+        try:
+            out[...] = np.linalg.cholesky(middle)
+        except np.linalg.LinAlgError:
+            raise np.linalg.LinAlgError(
+                f"cholesky takes a positive definite matrix. {NUDGE}"
+            ) from None
 
     def backward(self, grad: Tensor, output: Tensor, a: Tensor) -> Gradients:
-        lower = output.mT @ grad
-        middle = (tril(lower) + tril(lower, -1).mT) / 2
+        lower = tril(output.mT @ grad)
+        middle = (lower + (lower - lower * eye(a.shape[-1], dtype=a.dtype)).mT) / 2
         return Solve()(output.mT, Solve()(output.mT, middle).mT)
 
 
@@ -194,3 +209,7 @@ def cholesky(a: Any) -> Tensor:
     [[2.0, 0.0], [1.0, 1.0]]
     """
     return Cholesky()(a)
+
+
+def __getattr__(name: str) -> NoReturn:
+    raise missing_name(__name__, name, "both")

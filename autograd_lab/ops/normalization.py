@@ -18,6 +18,7 @@ from autograd_lab.errors import ShapeError
 from autograd_lab.ops.arithmetic import square
 from autograd_lab.ops.elementary import sqrt
 from autograd_lab.ops.modes import FollowsMode
+from autograd_lab.ops.reductions import widened
 from autograd_lab.ops.selection import where
 from autograd_lab.ops.state import Track
 
@@ -45,10 +46,11 @@ class Standardize(Op, built_in=True):
 
 
 def _standardize(x: Tensor, axes: tuple[int, ...], eps: float) -> tuple[Tensor, Tensor, Tensor]:
+    dtype, x = x.dtype, widened(x)
     mean = x.mean(axes, keepdims=True)
     centered = x - mean
     variance = square(centered).mean(axes, keepdims=True)
-    return Standardize(axes)(x, centered, 1 / sqrt(variance + eps)), mean, variance
+    return cast(Standardize(axes)(x, centered, 1 / sqrt(variance + eps)), dtype), mean, variance
 
 
 def _last_axes(x: Tensor, normalized_shape: Any, *weights: Tensor | None) -> tuple[int, ...]:
@@ -95,7 +97,7 @@ class RmsNorm(Composite, built_in=True):
     def expand(self, x: Tensor, weight: Tensor | None = None) -> Tensor:
         axes = _last_axes(x, self.normalized_shape, weight)
         eps = float(np.finfo(x.dtype).eps) if self.eps is None else self.eps
-        result = x / sqrt(square(x).mean(axes, keepdims=True) + eps)
+        result = cast(x / sqrt(square(widened(x)).mean(axes, keepdims=True) + eps), x.dtype)
         return result if weight is None else result * weight
 
 

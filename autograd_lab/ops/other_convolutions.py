@@ -46,6 +46,14 @@ class Conv1d(Composite, built_in=True):
         stride, dilation = single(self.stride, "stride"), single(self.dilation, "dilation")
         is_named = isinstance(self.padding, str)
         padding = self.padding if is_named else (0, single(self.padding, "padding", 0))
+        if not may_equal(x.shape[-2], channels := weight.shape[1] * self.groups):
+            raise ShapeError(
+                f"the weight takes {channels} channel(s), but the signals have {x.shape[-2]}. "
+                "Channels come before the length."
+            )
+        span, margin = (weight.shape[2] - 1) * dilation + 1, 0 if is_named else 2 * padding[1]
+        if self.padding != "same" and is_known((span, x.shape[-1])) and span > x.shape[-1] + margin:
+            raise ShapeError(f"a filter that spans {span} does not fit a length of {x.shape[-1]}")
         images, filters = x.expand_dims(-2), weight.expand_dims(-2)  # of height 1
         result = conv2d(images, filters, bias, (1, stride), padding, (1, dilation), self.groups)
         return result.squeeze(-2)
@@ -58,7 +66,7 @@ class ConvTranspose2d(Composite, built_in=True):
     output_padding: Any = 0
     groups: int = 1
     dilation: Any = 1
-    name, latex = "conv_transpose2d", r"#1 \ast #2 + #3"
+    name, latex = "conv_transpose2d", r"\operatorname{conv}^\top(#1, #2) + #3"
     operands = ("x", "weight", "bias")
     samples = [
         Sample((2, 2, 2, 2), (2, 1, 2, 3), (1,), stride=2),

@@ -45,7 +45,7 @@ class MseLoss(PairLoss, built_in=True):
 
 
 class L1Loss(PairLoss, built_in=True):
-    name, latex = "l1_loss", r"\operatorname{L1}(#1, #2)"
+    name, latex = "l1_loss", r"\operatorname{MAE}(#1, #2)"
     operands, samples = MseLoss.operands, MseLoss.samples
 
     def per_element(self, prediction: Tensor, target: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_lab.core.dims import Dim, as_shape, is_same_size, normalize_axes, normalize_axis
+from autograd_lab.core.dims import Dim, is_same_size, normalize_axes, normalize_axis
 from autograd_lab.core.op import Composite, public
 from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.samples import Sample
@@ -146,8 +146,19 @@ class Triu(Tril, built_in=True):
 
 def _sizes(given: Any) -> Any:
     """A whole number as it is, and several as a tuple."""
-    given = given.tolist() if isinstance(given, (Tensor, np.ndarray)) else given
-    return as_shape(given) if isinstance(given, (tuple, list)) else as_shape(given)[0]
+    given = given.tolist() if isinstance(given, (Tensor, np.ndarray, np.generic)) else given
+    if isinstance(given, (tuple, list)):
+        return tuple(map(_sizes, given))
+    if not isinstance(given, (int, Dim)):
+        raise ShapeError(f"counts, places, shifts and axes are whole numbers, not {given!r}")
+    return given
+
+
+def _counts(given: Any) -> tuple[Any, ...]:
+    counts = sizes if isinstance(sizes := _sizes(given), tuple) else (sizes,)
+    if any(isinstance(count, int) and count < 0 for count in counts):
+        raise ShapeError(f"a number of copies cannot be negative, as in {given!r}")
+    return counts
 
 
 @public(Split)
@@ -191,7 +202,7 @@ def tile(x: Any, reps: Any) -> Tensor:
     >>> al.tile([1, 2], 2).tolist()
     [1, 2, 1, 2]
     """
-    return Tile(as_shape(reps))(x)
+    return Tile(_counts(reps))(x)
 
 
 @public(Repeat)
@@ -201,8 +212,8 @@ def repeat(x: Any, repeats: Any, axis: int | None = None) -> Tensor:
     >>> al.repeat([1, 2], 2).tolist()
     [1, 1, 2, 2]
     """
-    counts = _sizes(repeats)
-    return Repeat(counts[0] if isinstance(counts, tuple) and len(counts) == 1 else counts, axis)(x)
+    counts = _counts(repeats)
+    return Repeat(counts[0] if len(counts) == 1 else counts, axis)(x)
 
 
 @public(Tril)

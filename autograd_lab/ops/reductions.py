@@ -22,9 +22,13 @@ from autograd_lab.ops.selection import mask
 from autograd_lab.ops.shapes import broadcast_to
 
 
+def widened(x: Tensor) -> Tensor:
+    """In float16, a square or a count overflows past 65,504."""
+    return x if x.dtype.itemsize > 2 else x.astype(np.float32)
+
+
 def shared_among(x: Tensor, count: Any) -> Tensor:
-    """x / count. In float16, a count past 65,504 would itself overflow."""
-    return x / count if x.dtype.itemsize > 2 else cast(x.astype(np.float32) / count, x.dtype)
+    return cast(widened(x) / count, x.dtype)
 
 
 @dataclass(eq=False, repr=False)

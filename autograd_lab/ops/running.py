@@ -9,7 +9,7 @@ import numpy as np
 
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.dims import Dim, Shape, normalize_axis
-from autograd_lab.core.op import Gradients, Op, public
+from autograd_lab.core.op import Composite, Gradients, Op, public
 from autograd_lab.core.primitives import OnesLike
 from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.samples import Sample
@@ -53,13 +53,18 @@ class Prod(Reduction, built_in=True):
         np.multiply.reduce(x, self.axis, out=out, keepdims=bool(self.keepdims))
 
     def backward(self, grad: Tensor, output: Tensor, x: Tensor) -> Gradients:
+        return self.with_axes(grad, x) * ProductOfOthers(self.axis)(x)
+
+
+class ProductOfOthers(Composite, Reduction, built_in=True, listed=False):
+    name, latex = "product_of_others", r"\prod_{j \ne i} {#1}_j"
+
+    def expand(self, x: Tensor) -> Tensor:
         axes = self.axes(x)
         order = (*(axis for axis in range(x.ndim) if axis not in axes), *axes)
         moved = x.transpose(order)
-        others = _product_of_others(
-            moved.reshape(*moved.shape[: x.ndim - len(axes)], self.count(x))
-        )
-        return self.with_axes(grad, x) * others.reshape(moved.shape).transpose(inverse(order))
+        rows = moved.reshape(*moved.shape[: x.ndim - len(axes)], self.count(x))
+        return _product_of_others(rows).reshape(moved.shape).transpose(inverse(order))
 
 
 def _product_of_others(x: Tensor) -> Tensor:

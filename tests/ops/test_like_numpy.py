@@ -82,6 +82,10 @@ def test_long_sums_and_extreme_inputs_keep_their_digits():
     close((al.silu(x) + al.elu(x)).value, np.float32([-1, -1, 2e30]))
     close(al.grad(lambda x: (al.silu(x) + al.elu(x)).sum())(x.value[1:]), [0, 2])
     close(al.grad(al.linalg.norm)(np.zeros(2)), [0, 0])
+    half = np.float16([[300, 400, -300]])
+    for f in (al.linalg.norm, lambda x: al.rms_norm(x, 3), lambda x: al.layer_norm(x, 3)):
+        assert f(half).dtype == np.float16
+        close(f(half).value, f(half.astype(float)).value, 2e-3)
     assert np.isnan(al.elu(np.nan).item())
 
 
@@ -128,13 +132,20 @@ M = np.ones((2, 3))
         (lambda: al.take_along_axis(M, [[3], [0]], 1), "out of bounds"),
         (lambda: al.scatter_add(M, 0, [2], M[:1]), "out of bounds"),
         (lambda: al.scatter_add(M, 0, [0, 1, 1], M), "for each place"),
+        (lambda: al.tile(M, -1), "negative"),
+        (lambda: al.repeat(M, -1), "negative"),
+        (lambda: al.roll(M, 0.5), "whole numbers"),
+        (lambda: al.conv1d(M, np.ones((1, 1, 2))), "signals have 2"),
+        (lambda: al.conv1d(M, np.ones((1, 2, 4))), "filter that spans 4"),
+        (lambda: scipy.sparse.csr_array(M) * al.parameter(M), "off from the graph"),
+        (lambda: scipy.sparse.csr_array(M).maximum(al.parameter(M)), "off from the graph"),
         (lambda: al.topk(M, 4), "no 4 largest"),
         (lambda: al.einsum("ij,jk", M, M), "j have sizes 3 and 2"),
         (lambda: al.einsum("ijk->i", M), "letter to each axis"),
         (lambda: al.einsum("ij->k", M), "also in an operand"),
         (lambda: al.einsum("ij,jk", M), "2 operand"),
         (lambda: al.linalg.inv(M), "square"),
-        (lambda: al.linalg.inv(M.T @ M), "Singular"),
+        (lambda: al.linalg.inv(M.T @ M), "singular"),
         (lambda: al.linalg.cholesky([[2.0, 0], [1, 2]]), "symmetric"),
         (lambda: al.linalg.norm(M, 2), "ord=2 over 2 axes"),
         (lambda: scipy.sparse.csr_array(M) @ al.tensor(M), "inner sizes"),
