@@ -10,9 +10,9 @@ from autograd_lab import optim
 LR = 1e-3
 
 
-def ours(workload, rule):
+def ours(workload, rule, backend="numpy"):
     optimizer = getattr(optim, rule)(workload.parameters(), lr=LR)
-    step, data = al.compile(workload.ours, optimizer=optimizer).step, workload.data
+    step, data = al.compile(workload.ours, optimizer=optimizer, backend=backend).step, workload.data
     return lambda: step(*data)
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from autograd_lab.backends.numpy.executable import Executable
 from autograd_lab.compiler.computation import stored_arrays
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.randomness import rewinding_all
@@ -52,7 +53,8 @@ def profile(trace: Trace, repeats: int) -> Profile:
     """Run each of the back end's kernels alone, from the traced inputs, and keep its best time."""
     if not isinstance(repeats, (int, np.integer)) or repeats < 1:
         raise ValueError(f"repeats is a whole number above 0, not {repeats!r}")
-    schedule, executable = trace.schedule, trace.schedule.executable
+    schedule = trace.schedule
+    executable = Executable(schedule.block, schedule.optimized, dict)
     seconds = {step: 0.0 for step in schedule if trace.ran(step)}
     # A program does no work for these on a call.
     free = {*executable.repacked, *(whole for whole, _ in executable.placement.parts.values())}

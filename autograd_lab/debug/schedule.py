@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import islice
 from typing import overload
 
+from autograd_lab.backends import executable_type
 from autograd_lab.backends.numpy.executable import Executable
 from autograd_lab.compiler.computation import Computation
 from autograd_lab.compiler.memory import nbytes
@@ -53,9 +54,11 @@ class Schedule(Sequence[NumberedStep], Drawable):
         optimized: bool,
         graph: Graph | None,
         labels: Mapping[Tensor, str] | None = None,
+        backend: str = "numpy",
     ) -> None:
         self.computation, self.kind, self.sizes = computation, kind, dict(sizes)
         self.block, self.optimized, self.graph = computation.block, optimized, graph
+        self.backend = backend
         self._given_labels = labels or {}
         self._outer: Schedule | None = None
         self._steps: dict[int, NumberedStep] = {}
@@ -65,16 +68,18 @@ class Schedule(Sequence[NumberedStep], Drawable):
 
     @cached_property
     def executable(self) -> Executable:
-        return Executable(self.block, self.optimized, lambda: self._names)
+        return executable_type(self.backend)(self.block, self.optimized, lambda: self._names)
 
     @property
     def source(self) -> Source:
-        """The NumPy source that runs. Each line has the number of the step that it carries out."""
+        """What the back end runs. Each call has the numbers of the steps that it carries out."""
         return Source(self.executable.code.text)
 
     @property
     def passes(self) -> Passes:
-        later = (each._replace(back_end="NumPy") for each in self.executable.passes)
+        later = (
+            each._replace(back_end=self.executable.back_end) for each in self.executable.passes
+        )
         return Passes((*self.computation.passes, *later))
 
     @property

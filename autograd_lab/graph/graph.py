@@ -168,9 +168,11 @@ class Graph(Editing, NodeSet):
         """Some nodes, together with the parameters and constants that they read."""
         return View(self, ids)
 
-    def compile(self, optimizer: Optimizer | None = None, optimize: bool = True) -> Program:
+    def compile(
+        self, optimizer: Optimizer | None = None, optimize: bool = True, *, backend: str = "numpy"
+    ) -> Program:
         """A program for the graph as it stands. `optimize=False` keeps the textbook schedule."""
-        return self.compiler(self, optimizer, optimize)
+        return self.compiler(self, optimizer, optimize, backend)
 
     def copy(self) -> Graph:
         """A graph that can be edited apart from this one. Parameters stay shared."""

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd_lab.backends import executable_type
 from autograd_lab.compiler.computation import Computation
 from autograd_lab.compiler.lowering import KINDS, STEPS, lower, nodes_of, require_complete, trains
 from autograd_lab.compiler.passes.sealing import own_ops
@@ -55,22 +56,29 @@ class Program(Drawable):
     """
 
     def __init__(
-        self, graph: Graph, optimizer: Optimizer | None = None, optimize: bool = True
+        self,
+        graph: Graph,
+        optimizer: Optimizer | None = None,
+        optimize: bool = True,
+        backend: str = "numpy",
     ) -> None:
         self._graph = graph = graph.copy()
         nodes = nodes_of(graph, "trace")
         require_complete(graph, nodes)
-        self._start(GraphFeeds(graph), optimizer, optimize)
+        self._start(GraphFeeds(graph), optimizer, optimize, backend)
         self._check_optimizer(graph)
         self._assumptions = Assumptions(graph, nodes)
 
-    def _start(self, feeds: Feeds, optimizer: Optimizer | None, optimize: bool) -> None:
+    def _start(
+        self, feeds: Feeds, optimizer: Optimizer | None, optimize: bool, backend: str
+    ) -> None:
+        executable_type(backend)  # raises if there is none
         if not isinstance(optimizer, Optimizer | None):
             raise GraphError(
                 f"compile takes an optimizer such as optim.SGD(...), not {optimizer!r}"
             )
         self._feeds, self._optimizer, self._optimize = feeds, optimizer, optimize
-        self._cache = Cache()
+        self._backend, self._cache = backend, Cache()
 
     def _check_optimizer(self, graph: Graph) -> None:
         if self._optimizer is None:
@@ -109,7 +117,7 @@ class Program(Drawable):
         return twin
 
     def _like_this(self, optimizer: Optimizer | None) -> Program:
-        return Program(self._graph, optimizer, self._optimize)
+        return Program(self._graph, optimizer, self._optimize, self._backend)
 
     @property
     def model(self) -> Any:
@@ -119,6 +127,10 @@ class Program(Drawable):
     @property
     def optimize(self) -> bool:
         return self._optimize
+
+    @property
+    def backend(self) -> str:
+        return self._backend
 
     @property
     def placeholders(self) -> dict[str, Tensor]:
@@ -254,12 +266,13 @@ class Program(Drawable):
         self.needs(kind)
         self._require_modes(kind, plan)
         graph, sizes, fuse = plan.graph, plan.sizes, fuse or optimize
+        backend = self._backend if optimize == self._optimize and kind != "trace" else "numpy"
         rules = OpRules(node.operation for node in graph.nodes.values())
         computation = lower(
             graph, kind, sizes, self._optimizer, fuse, optimize, plan.overrides_eval
         )
         rules.refuse_changes()
-        return Schedule(computation, kind, sizes, optimize, graph)
+        return Schedule(computation, kind, sizes, optimize, graph, backend=backend)
 
     def _runner(self, kind: str, plan: Plan) -> Runner:
         schedule, nodes = self._schedule(kind, plan, self._optimize), nodes_of(plan.graph, kind)
@@ -362,13 +375,18 @@ class Program(Drawable):
         return NumericalError(f"the {kind} is not finite, so nothing was changed. {cause}", finding)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Program, (self._graph, self._optimizer, self._optimize), self._feeds.columns
+        return (
+            Program,
+            (self._graph, self._optimizer, self._optimize, self._backend),
+            self._feeds.columns,
+        )
 
     def __setstate__(self, columns: dict[str, list[Any]]) -> None:
         self._feeds.columns = columns
 
     def __repr__(self) -> str:
         style = "optimized" if self._optimize else "plain"
+        style += ", native" * (self._backend == "native")
         optimizer = "" if self._optimizer is None else f", {self._optimizer!r}"
         return f"Program(feeds={self.feeds}, {style}{optimizer})"
 

@@ -55,7 +55,7 @@ class Runner:
         self.own_ops = ops if self.is_random and runs_users_code(schedule.block) else None
         self.quiet = QUIET.copy()
 
-        sources = executable.block.sources
+        sources = executable.sources
         stored = [x for x in sources if isinstance(x, Stored)]
         self.changing = [x for x in stored if x.variables[0] in store.views]
         self.unchanging = [x for x in stored if x.variables[0] not in store.views]
@@ -106,7 +106,8 @@ class Runner:
             inputs |= {group.inputs[key]: array for key, array in numbers.items()}
         targets: dict[Any, Array] = {x: store.memory(1 - copy, x) for x in executable.block.updates}  # type: ignore[arg-type]
         written = [flat for flat in store.copies[1 - copy].values() if flat.dtype.kind == "f"]
-        return self.quiet.run(executable.load, inputs, targets), written
+        unchecked = [] if executable.checks_updates else written
+        return self.quiet.run(executable.load, inputs, targets), unchecked
 
     def run(self, feeds: Sequence[Array]) -> Any:
         """Run, and commit if all is finite. Returns views of the results, or None if it is not.
@@ -132,7 +133,7 @@ class Runner:
             results = run(*feeds)
             if self.own_ops:
                 self.own_ops.refuse_handover()
-            if self.is_step and not math.isfinite(results[0].item()):
+            if results is None or (self.is_step and not math.isfinite(results[0].item())):
                 return None
             for flat in written:
                 if not all_finite(flat):

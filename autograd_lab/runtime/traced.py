@@ -55,15 +55,14 @@ def compile(
     The model's required parameters are the inputs. `loss(output, ...)` gets its result, and the
     loss's further required parameters are the targets. With no `loss`, a scalar result is the
     loss, as is the entry "loss" of a dict. Shapes and dtypes come from the data.
+    `backend="native"` compiles it to machine code, which takes a moment and then runs faster.
 
     >>> w = al.parameter(0.0)
     >>> program = al.compile(lambda x: w * x, al.mse_loss, optim.SGD([w], lr=0.5))
     >>> program.feeds, program.step([1.0], [3.0]), program.predict([2.0])
     (['x', 'target'], 9.0, array([6.]))
     """
-    if backend != "numpy":
-        raise GraphError(f'the only back end is "numpy", and there is no {backend!r}')
-    return TracedProgram(model, loss, optimizer, optimize)
+    return TracedProgram(model, loss, optimizer, optimize, backend)
 
 
 def _parameters(function: Any) -> list[inspect.Parameter]:
@@ -114,13 +113,18 @@ class TracedProgram(Program):
     _feeds: FunctionFeeds
 
     def __init__(
-        self, model: Function, loss: Function | None, optimizer: Optimizer | None, optimize: bool
+        self,
+        model: Function,
+        loss: Function | None,
+        optimizer: Optimizer | None,
+        optimize: bool,
+        backend: str,
     ) -> None:
         inputs = [p.name for p in _required(model, "model")]
         targets = [] if loss is None else [p.name for p in _required(loss, "loss")[1:]]
         optional = [p.name for p in _parameters(model) if p.default is not p.empty]
         self._model, self._loss = model, loss
-        self._start(FunctionFeeds(inputs, targets, optional), optimizer, optimize)
+        self._start(FunctionFeeds(inputs, targets, optional), optimizer, optimize, backend)
         self._restless: Counter[type] = Counter()  # how often each kind of op's settings changed
         self._versions: dict[Any, list[Version]] = {}
         self._graphs: dict[Any, tuple[Watch, Graph]] = {}  # those that were asked for
@@ -130,7 +134,7 @@ class TracedProgram(Program):
         return self._model
 
     def _like_this(self, optimizer: Optimizer | None) -> Program:
-        return TracedProgram(self._model, self._loss, optimizer, self._optimize)
+        return TracedProgram(self._model, self._loss, optimizer, self._optimize, self._backend)
 
     @property
     def graph(self) -> Graph:
@@ -280,7 +284,7 @@ class TracedProgram(Program):
     def __reduce__(self) -> tuple[Any, ...]:
         return (
             TracedProgram,
-            (self._model, self._loss, self._optimizer, self._optimize),
+            (self._model, self._loss, self._optimizer, self._optimize, self._backend),
             self._feeds,
         )
 

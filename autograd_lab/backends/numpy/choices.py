@@ -45,7 +45,7 @@ def _filled(shape: tuple[int, ...], value: float, dtype: DType) -> Tensor:
     return Literal(np.full(shape, value, dtype)).named(name)
 
 
-def _rows(x: Tensor, before: Rewriter) -> Tensor:
+def as_rows(x: Tensor, before: Rewriter) -> Tensor:
     return reshaped(x, before, (x.size // x.shape[-1], x.shape[-1]))
 
 
@@ -69,7 +69,7 @@ def spell_out(step: Step, before: Rewriter) -> Tensor | None:
             if _blas(logits) and op.reduction != "none" and _is_last(op.axis, logits):
                 # The backward pass needs this softmax and these one-hot rows too.
                 parts = Softmax(op.axis)(logits), op.target_rows(logits, labels), logits
-                rows = [_rows(x, before) for x in parts]
+                rows = [as_rows(x, before) for x in parts]
                 return kernels.SharedSoftmaxLoss(op.reduction, rows[2])(*rows)
     return None
 
@@ -86,7 +86,7 @@ def _copy(x: Tensor, before: Rewriter) -> Tensor | None:
     )
 
 
-def _product(a: Tensor, b: Tensor, before: Rewriter) -> Tensor:
+def arranged_product(a: Tensor, b: Tensor, before: Rewriter) -> Tensor:
     if a.ndim == b.ndim == 2:
         (rows, depth), columns = a.shape, b.shape[1]
         # BLAS is slow on a long sum with a tiny result, such as a small filter's gradient.
@@ -153,7 +153,7 @@ def choose_kernels(step: Step, before: Rewriter) -> Tensor | None:
                 if output.shape in (a.shape, b.shape):
                     return kernels.Tiled(op, smaller=int(a.shape == output.shape))(a, b)
         case MatMul(), (a, b) if b.ndim <= 2 and a.size:
-            product = _product(_rows(a, before) if a.ndim > 2 else a, b, before)
+            product = arranged_product(as_rows(a, before) if a.ndim > 2 else a, b, before)
             return reshaped(product, before, output.shape)
         case CsrMatMul(transposed=False) as op, (values, columns) if columns.shape[1] > 1:
             ordered = kernels.ColumnOrder(op.pattern)(values)
@@ -167,7 +167,7 @@ def choose_kernels(step: Step, before: Rewriter) -> Tensor | None:
         case Mask(), (grad, keep):
             return _relu_gradient(grad, keep, before)
         case Softmax() as op, (x,) if type(op) is Softmax and _is_last(op.axis, x):
-            rows, repeat_sums = _rows(x, before), x.shape[-1] <= FEW_CLASSES and x.size <= SMALL
+            rows, repeat_sums = as_rows(x, before), x.shape[-1] <= FEW_CLASSES and x.size <= SMALL
             return reshaped(kernels.RowSoftmax(rows, repeat_sums)(rows), before, x.shape)
         case OneHot(), (labels,) if output.shape[-1] <= FEW_CLASSES:
             return kernels.IdentityRows(output.shape[-1], output.dtype)(labels)

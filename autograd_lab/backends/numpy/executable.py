@@ -13,10 +13,10 @@ from autograd_lab.backends.numpy import layouts
 from autograd_lab.backends.numpy.choices import choose_kernels, spell_out
 from autograd_lab.backends.numpy.source import Code, Writer
 from autograd_lab.compiler.computation import Stored
-from autograd_lab.compiler.memory import SURELY_FITS, BufferPlan, nbytes
+from autograd_lab.compiler.memory import SURELY_FITS, BufferPlan, Placement, nbytes
 from autograd_lab.compiler.naming import name_values
 from autograd_lab.compiler.passes.sharing import merge_common_subexpressions
-from autograd_lab.compiler.pipeline import required, run_passes, tidying
+from autograd_lab.compiler.pipeline import PassRecord, required, run_passes, tidying
 from autograd_lab.core.arrays import ALIGNMENT, Array, aligned_bytes
 from autograd_lab.core.leaves import Variable
 from autograd_lab.core.tensor import Tensor
@@ -43,18 +43,32 @@ PASSES = [
 class Executable:
     """`names` gives those that the values have in the schedule."""
 
+    back_end = "NumPy"
+    checks_updates = False  # True if its function returns None for an update that is not finite
+
     def __init__(
         self, block: Block, optimize: bool, names: Callable[[], Mapping[Tensor, str]]
     ) -> None:
-        chosen = (each for each in PASSES if optimize or each.is_required)
-        self.block, self.passes = run_passes(block, chosen)
-        self.repacked = layouts.repacked_weights(self.block)  # made once, when it is loaded
-        self.placement = layouts.placement(self.block, self.repacked)
-        self.feeds = [x for x in self.block.sources if x.role in ("input", "target")]
         self._schedule_names, self._optimize = names, optimize
+        self.block, self.passes = self._lower(block)
+        self.repacked = layouts.repacked_weights(self.block)  # made once, when it is loaded
+        self.placement = self._place()
+        self.feeds = [x for x in self.sources if x.role in ("input", "target")]
+        self._runs_to_interpret = INTERPRETED_RUNS * self._is_long()
+
+    def _lower(self, block: Block) -> tuple[Block, tuple[PassRecord, ...]]:
+        return run_passes(block, (each for each in PASSES if self._optimize or each.is_required))
+
+    def _place(self) -> Placement:
+        return layouts.placement(self.block, self.repacked)
+
+    def _is_long(self) -> bool:
         steps = self.block.steps
-        is_long = len(steps) > LONG and sum(nbytes(step.outputs[0]) for step in steps) < SURELY_FITS
-        self._runs_to_interpret = INTERPRETED_RUNS * is_long
+        return len(steps) > LONG and sum(nbytes(step.outputs[0]) for step in steps) < SURELY_FITS
+
+    @property
+    def sources(self) -> list[Tensor]:
+        return self.block.sources
 
     @cached_property
     def plan(self) -> BufferPlan:
@@ -78,27 +92,32 @@ class Executable:
         labels: dict[Tensor, str] = {x: f"{known[x.weight]}_T" for x in weights}
         return name_values(self.block, labels, {}, known)
 
-    @cached_property
-    def code(self) -> Code:
-        joined = {whole for whole, _ in self.placement.parts.values()}
-        return Writer(self.names, joined, self.repacked).code(self.block, self.feeds)
+    @property
+    def _packed(self) -> set[Tensor]:
+        return {whole for whole, _ in self.placement.parts.values()}
 
     @cached_property
-    def _buffers(self) -> dict[str, Any]:
-        """The buffers, the constants and the kernels, under their names in the source."""
+    def code(self) -> Code:
+        return Writer(self.names, self._packed, self.repacked).code(self.block, self.feeds)
+
+    def _planned(self) -> dict[Tensor, Array]:
+        """An array for each value, in fresh memory that is laid out by the plan."""
         sizes = (size + -size % ALIGNMENT for size in self.plan.buffer_sizes)
         starts = list(itertools.accumulate(sizes, initial=0))
-        memory, names = aligned_bytes(starts[-1]), self.names
-        namespace: dict[str, Any] = {
-            name: x.array for x, name in names.items() if x.array is not None
-        }
+        memory, arrays = aligned_bytes(starts[-1]), {}
         views: dict[Any, Array] = {}  # one object for one place: NumPy then skips its overlap test
         for x, (buffer, offset) in self.plan.places.items():
             if isinstance(buffer, int):
                 if (key := (buffer, offset, x.shape, x.dtype)) not in views:
                     views[key] = np.ndarray(x.shape, x.dtype, memory, starts[buffer] + offset)
-                namespace[names[x]] = views[key]
-        return namespace | self.code.kernels
+                arrays[x] = views[key]
+        return arrays
+
+    @cached_property
+    def _buffers(self) -> dict[Any, Any]:
+        """The buffers, the constants and the kernels, under their names in the source."""
+        arrays = {x: x.array for x in self.names if x.array is not None} | self._planned()
+        return {self.names[x]: array for x, array in arrays.items()} | self.code.kernels
 
     def release(self) -> None:
         vars(self).pop("_buffers", None)

@@ -116,6 +116,12 @@ def keep_layouts(block: Block) -> Block:
     return rewrite(block, _keep_layout) if block.has((Transpose, Copy)) else block
 
 
+def stand_in(x: Tensor) -> Array:
+    """An array with the strides of a fresh x, over memory that is never touched."""
+    strides = np.cumprod((x.dtype.itemsize, *x.shape[:0:-1]))[::-1][: x.ndim]
+    return np.lib.stride_tricks.as_strided(np.empty(1, x.dtype), x.shape, strides)
+
+
 @block_pass(
     "make copies explicit",
     "A reshape of a transposed or sliced array has to move the numbers first.",
@@ -126,13 +132,6 @@ def make_copies_explicit(block: Block) -> Block:
         return block
     strided: dict[Tensor, Array] = {}
     placed: set[Tensor] = set()
-
-    def stand_in(x: Tensor) -> Array:
-        """An array with the strides that x will have, over memory that is never touched."""
-        if x not in strided:
-            strides = np.cumprod((x.dtype.itemsize, *x.shape[:0:-1]))[::-1][: x.ndim]
-            strided[x] = np.lib.stride_tricks.as_strided(np.empty(1, x.dtype), x.shape, strides)
-        return strided[x]
 
     def placeable(x: Tensor) -> Tensor:
         """x, or a copy of it if it cannot be written straight to a place of our choosing."""
@@ -151,7 +150,7 @@ def make_copies_explicit(block: Block) -> Block:
             return step.op(*parts) if any(part.op for part in parts) else None
         if not step.op.is_view:
             return None
-        x = stand_in(step.inputs[0])
+        x = strided[step.inputs[0]] if step.inputs[0] in strided else stand_in(step.inputs[0])
         if not isinstance(step.op, Reshape):
             strided[step.output] = step.op.view(x, *step.inputs[1:])
             return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 from autograd_lab.compiler.pipeline import block_pass
 from autograd_lab.core.arrays import Array
@@ -24,7 +25,7 @@ class ScatterAll(Op, built_in=True, listed=False):
     name, latex, operands, least_kind = "scatter_all", r"\operatorname{scatter}(#*)", None, None
 
     def __init__(self, scatters: Sequence[Step]) -> None:
-        self._parts = [(step.op, len(step.inputs)) for step in scatters]
+        self.scatters: list[Any] = [(step.op, len(step.inputs)) for step in scatters]
         self._shape = scatters[0].output.shape
 
     def infer_shape(self, *inputs: Tensor) -> Shape:
@@ -33,8 +34,7 @@ class ScatterAll(Op, built_in=True, listed=False):
     def kernel(self, *arrays: Array, out: Array) -> None:
         out.fill(0)
         remaining = iter(arrays)
-        for op, count in self._parts:
-            assert isinstance(op, Scatter)
+        for op, count in self.scatters:
             op.add_to(out, *itertools.islice(remaining, count))
 
 

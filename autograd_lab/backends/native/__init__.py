@@ -1,0 +1,1 @@
+"""Runs a block as loops that Numba compiles. `executable.py` is the place to start reading."""
