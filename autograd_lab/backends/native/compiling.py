@@ -6,8 +6,8 @@ import functools
 import hashlib
 import inspect
 import math
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -22,7 +22,15 @@ NAMES = vars(scalars) | {"math": math, "np": np}
 NAMES |= {name: getattr(numba, name) for name in ("float32", "float64", "int64", "boolean")}
 VERSION = inspect.getsource(scalars)  # a loop has these functions built in
 
-_compiled: dict[Function, Any] = {}
+
+class Routine(NamedTuple):
+    """A function that is written by hand, where a loop's `Function` is generated."""
+
+    function: Callable[..., None]
+    signature: Any
+
+
+_compiled: dict[Function | Routine, Any] = {}
 
 
 class SeparateArrays(Compiler):
@@ -33,11 +41,11 @@ class SeparateArrays(Compiler):
         self.state.flags.noalias = True
 
 
-def addresses(functions: Iterable[Function]) -> dict[Function, int]:
+def addresses(functions: Iterable[Function | Routine]) -> dict[Function | Routine, int]:
     """Where the machine code of each begins."""
     wanted = dict.fromkeys(functions)
     if new := [function for function in wanted if function not in _compiled]:
-        for function in tqdm(new, "Compiling", unit="loop", delay=1, leave=False):
+        for function in tqdm(new, "Compiling", unit="function", delay=1, leave=False):
             _compiled[function] = _compile(function)
     return {function: _compiled[function].address for function in wanted}
 
@@ -47,7 +55,9 @@ def _folder() -> Any:
     return platformdirs.user_cache_path("autograd_lab", ensure_exists=True) / "loops"
 
 
-def _compile(function: Function) -> Any:
+def _compile(function: Function | Routine) -> Any:
+    if isinstance(function, Routine):
+        return numba.cfunc(function.signature, **scalars.OPTIONS)(function.function)
     name = "loop_" + hashlib.sha256(f"{VERSION}{function}".encode()).hexdigest()[:24]
     source, path = f"def {name}{function.text}\n", _folder() / f"{name}.py"
     if not path.exists():  # Numba keeps the machine code of a function beside its file

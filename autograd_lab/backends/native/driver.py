@@ -7,15 +7,12 @@ how far each of those moves from one iteration of a scan to the next.
 from typing import Any
 
 from llvmlite import ir
-from numba import cfunc, int64, njit, types, void
+from numba import int64, njit, types, void
 from numba.extending import get_cython_function_address, intrinsic
 
 ARGUMENTS = 22  # a function that takes fewer does not see the rest
 WIDTH = 1 + 2 * ARGUMENTS
-GEMM = {
-    char: get_cython_function_address("scipy.linalg.cython_blas", name)
-    for char, name in (("f", "sgemm"), ("d", "dgemm"))
-}
+BLAS_SIGNATURE = void(int64, int64, int64, types.CPointer(int64))
 WORD = ir.IntType(64)
 
 
@@ -43,15 +40,19 @@ def call(_: Any, address: Any, arguments: Any) -> Any:
     return void(int64, arguments), write
 
 
-@njit(void(int64, int64, int64, int64, int64), nogil=True, cache=True)
+@njit(nogil=True, cache=True)
 def run_table(table: int, rows: int, first: int, stop: int, direction: int) -> None:
     for iteration in range(first, stop, direction):
         for row in range(rows):
             call_row(table + 8 * WIDTH * row, iteration)  # type: ignore[call-arg]
 
 
-@cfunc(void(int64, int64, int64, types.CPointer(int64)), cache=True)
-def products(a: int, b: int, out: int, plan: Any) -> None:
+def gemm(char: str) -> int:
+    name = {"f": "sgemm", "d": "dgemm"}[char]
+    return int(get_cython_function_address("scipy.linalg.cython_blas", name))  # type: ignore[no-untyped-call]
+
+
+def by_blas(a: int, b: int, out: int, plan: Any) -> None:
     """A stack of matrix products. BLAS goes by columns, so it is asked for Bᵀ·Aᵀ.
 
     `plan` holds gemm's address, ten pointers to settings, the count, and three offsets for each.

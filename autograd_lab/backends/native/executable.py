@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd_lab.backends.native import fusion, layouts, spelling
+from autograd_lab.backends.native import fusion, layouts, sparse, spelling
 from autograd_lab.backends.native.loops import Loop, write_loop
 from autograd_lab.backends.native.scans import leaving_scans_to_numpy
 from autograd_lab.backends.native.source import Listing
-from autograd_lab.backends.native.tables import Loader, addresses_for, all_hold
+from autograd_lab.backends.native.tables import Loader, all_hold
 from autograd_lab.backends.numpy import layouts as numpy_layouts
 from autograd_lab.backends.numpy.executable import Executable, Function
 from autograd_lab.compiler.memory import Placement
@@ -31,6 +31,7 @@ def passes(with_checks: bool) -> list[Pass]:
     checked = [required(spelling.in_checked_primitives)] * with_checks
     return [
         required(leaving_scans_to_numpy(with_checks)),
+        sparse.by_stored_weights,
         required(spelling.in_primitives),
         *checked,
         merge_common_subexpressions,
@@ -59,6 +60,8 @@ class NativeExecutable(Executable):
         return block, records + later
 
     def _place(self) -> Placement:
+        indexes = (s for s in self.block.steps if isinstance(s.op, sparse.RowIndex))
+        self.repacked |= {step.output: step.op.pattern.variable for step in indexes}  # type: ignore[attr-defined]
         return layouts.placement(self.block, self.repacked)
 
     def _is_long(self) -> bool:
@@ -93,7 +96,7 @@ class NativeExecutable(Executable):
         for x, (target, offset) in self.plan.places.items():
             if not isinstance(target, int):
                 arrays[x] = np.ndarray(x.shape, x.dtype, targets[target], offset)
-        loader = Loader(arrays, self.loops, addresses_for(self.block, self.loops), flag)
+        loader = Loader(arrays, self.loops, flag)
         stages = loader.stages(self.block, self.repacked, self._packed)
         given, results = [arrays[x] for x in self.feeds], [arrays[x] for x in self.block.outputs]
         is_unusual, draws = memoryview(flag), not all(s.op.pure for s in self.reference.steps)

@@ -56,9 +56,10 @@ def copy_for_calls(block: Block) -> Block:
 
     def rule(step: Step, before: Rewriter) -> Tensor | Sequence[Tensor] | None:
         op = step.op
-        if isinstance(op, Scan):
+        if isinstance(op, Scan) and (body := _with_own_outputs(op.body)) is not op.body:
+            op = op.with_body(body)
+        if isinstance(op, Scan) or op.name == "sparse_matmul":
             fits = [arrays[x].flags.c_contiguous for x in step.inputs]
-            op = op.with_body(body) if (body := _with_own_outputs(op.body)) is not op.body else op
         else:
             fits = [not is_product(step) or bool(blas_form(arrays[x])) for x in step.inputs]
         if all(fits) and op is step.op:

@@ -15,7 +15,7 @@ from autograd_lab.ops.activations import NormalCdf
 
 # Other fast-math flags would let the compiler assume that no number is NaN or infinite.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "cache": True}
-scalar = njit(float32(float32), no_cpython_wrapper=True, **OPTIONS)
+scalar = njit(no_cpython_wrapper=True, **OPTIONS)
 
 ONE, HALF, LOG2_E = float32(1), float32(0.5), float32(1 / math.log(2))
 LN2_HIGH = float32(355 / 512)  # it has so few digits that its whole multiples are exact
@@ -34,7 +34,7 @@ def select(_: Any, condition: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def add_in_any_order(_: Any, total: Any, x: Any) -> Any:
     """total + x, with leave to keep several running totals side by side."""
-    flags = ("reassoc", "nsz")
+    flags = ("reassoc", "nsz", "contract")
     return total(total, total), lambda _, builder, __, args: builder.fadd(*args, flags=flags)
 
 

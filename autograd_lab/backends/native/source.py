@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from autograd_lab.backends.native.fusion import Fused
 from autograd_lab.backends.native.loops import Function, Loop
 from autograd_lab.backends.native.primitives import Joined, is_product
+from autograd_lab.backends.native.sparse import SparseProduct
 from autograd_lab.core.guards import outermost_first
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ir.block import Block, Step
@@ -64,8 +65,8 @@ class Listing:
             order = f"reversed(range({op.length}))" if op.reverse else f"range({op.length})"
             yield f"for t in {order}:  # {outputs} = scan({inputs})"
             yield from (f"    {line}" for each in op.body.steps for line in self._statements(each))
-        elif is_product(step):
-            yield f"blas_matmul({inputs}, {outputs})"
+        elif is_product(step) or isinstance(op, SparseProduct):
+            yield f"{'matmul' if is_product(step) else op.name}({inputs}, {outputs})"
         else:
             yield f"{outputs} = {op.name}({inputs})  # NumPy"
 

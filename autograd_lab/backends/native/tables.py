@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from autograd_lab.backends.native import compiling, driver
-from autograd_lab.backends.native.layouts import blas_form
+from autograd_lab.backends.native import compiling, driver, products, sparse
+from autograd_lab.backends.native.compiling import Routine
 from autograd_lab.backends.native.loops import Function, Loop, copying, filling
 from autograd_lab.backends.native.primitives import Joined, is_product, type_name
 from autograd_lab.compiler.memory import nbytes
@@ -34,17 +33,16 @@ class Stage(NamedTuple):
 
 
 class Call(NamedTuple):
-    function: Function | int  # a loop, or an address
+    function: Function | Routine
     arguments: list[tuple[Array, int]]  # each with the bytes that it moves in an iteration
     work: float
 
 
 class Table:
-    def __init__(self, calls: Sequence[Call], addresses: Mapping[Any, int]) -> None:
+    def __init__(self, calls: Sequence[Call]) -> None:
         self.calls = calls  # they keep the arrays alive
         self.rows = np.zeros((len(calls), driver.WIDTH), np.int64)
-        for row, (function, arguments, _) in zip(self.rows, calls):
-            row[0] = addresses.get(function, function)
+        for row, (_, arguments, _) in zip(self.rows, calls):
             row[1 : 1 + len(arguments)] = [array.ctypes.data for array, _ in arguments]
             row[1 + driver.ARGUMENTS :][: len(arguments)] = [move for _, move in arguments]
 
@@ -59,14 +57,11 @@ class Loader:
     """`arrays` holds the sources and all that is written. The views are added to it."""
 
     def __init__(
-        self,
-        arrays: dict[Tensor, Array],
-        loops: Mapping[Tensor, Loop],
-        addresses: Mapping[Any, int],
-        flag: Array,
+        self, arrays: dict[Tensor, Array], loops: Mapping[Tensor, Loop], flag: Array
     ) -> None:
-        self.arrays, self.loops, self.addresses, self.flag = arrays, loops, addresses, flag
+        self.arrays, self.loops, self.flag = arrays, loops, flag
         self.moves: dict[Tensor, int] = {}
+        self.tables: list[Table] = []
 
     def stages(
         self, block: Block, fixed: Iterable[Tensor], packed: Iterable[Tensor]
@@ -82,11 +77,11 @@ class Loader:
         def flush() -> None:
             nonlocal work
             if waiting:
-                add(Table([*waiting], self.addresses).runner(), guard)
+                add(self._table([*waiting]).runner(), guard)
             waiting[:], work = [], 0
 
         for step in block.steps:
-            if step.output in packed or self._is_free(step):
+            if self._is_free(step) or step.output in packed:
                 continue
             if step.output in fixed:
                 self._in_numpy(step)()
@@ -106,7 +101,14 @@ class Loader:
                 flush()
                 add(self._in_numpy(step), guard, step.number)
         flush()
+        addresses = compiling.addresses(call.function for t in self.tables for call in t.calls)
+        for table in self.tables:
+            table.rows[:, 0] = [addresses[call.function] for call in table.calls]
         return stages
+
+    def _table(self, calls: Sequence[Call]) -> Table:
+        self.tables.append(Table(calls))
+        return self.tables[-1]
 
     def _is_free(self, step: Step) -> bool:
         if step.op.is_view:
@@ -133,9 +135,12 @@ class Loader:
 
     def _calls(self, step: Step) -> Iterator[Call]:
         if is_product(step):
-            plan = _product_plan(*(self.arrays[x] for x in (*step.inputs, step.output)))
-            arguments = [*map(self._at, (*step.inputs, step.output)), *((x, 0) for x in plan)]
-            yield Call(driver.products.address, arguments, step.op.flops(step.output, *step.inputs))
+            a, b, out = (self.arrays[x] for x in (*step.inputs, step.output))
+            routine = products.routine_for(a, b)
+            yield self._routine(routine, step, products.further_arguments(routine, a, b, out))
+        elif isinstance(step.op, sparse.SparseProduct):
+            sizes = np.array([*step.inputs[2].shape, step.op.rows], np.int64)
+            yield self._routine(sparse.ROUTINE, step, [sizes])
         elif loop := self.loops.get(step.output):
             for x, start in loop.starts.items():
                 yield self._simple(filling, (np.array(start, x.dtype), 0), x)
@@ -145,6 +150,10 @@ class Loader:
             ]
             work = 10 * math.prod(step.op.space)  # type: ignore[attr-defined]
             yield Call(loop.function, [*arguments, (np.array(loop.sizes, np.int64), 0)], work)
+
+    def _routine(self, routine: Routine, step: Step, others: list[Array]) -> Call:
+        arguments = [*map(self._at, (*step.inputs, step.output)), *((x, 0) for x in others)]
+        return Call(routine, arguments, step.op.flops(step.output, *step.inputs))
 
     def _simple(
         self, kind: Callable[[str], Function], source: tuple[Array, int], x: Tensor
@@ -172,53 +181,10 @@ class Loader:
         ]
         pairs = zip(body.outputs[:count], step.outputs)
         calls += [self._simple(copying, self._at(new), carry) for new, carry in pairs]
-        table, order = Table(calls, self.addresses), range(op.length)[:: -1 if op.reverse else 1]
+        table, order = self._table(calls), range(op.length)[:: -1 if op.reverse else 1]
         stretch = max(int(STRETCH / (1 + sum(call.work for call in calls))), 1)
         return (table.runner(order[i : i + stretch]) for i in range(0, op.length, stretch))
 
 
 def all_hold(conditions: list[tuple[Array, bool]]) -> bool:
     return all(bool(array) == side for array, side in conditions)
-
-
-def addresses_for(block: Block, loops: Mapping[Tensor, Loop]) -> dict[Function, int]:
-    """Of every function that the block's tables call."""
-    filled = (x for loop in loops.values() for x in loop.starts)
-    scans = (step for step in block.steps if isinstance(step.op, Scan))
-    carried = (x for step in scans for x in step.outputs[: step.op.carries])  # type: ignore[attr-defined]
-    return compiling.addresses(
-        itertools.chain(
-            (loop.function for loop in loops.values()),
-            (filling(type_name(x.dtype)) for x in filled),
-            (copying(type_name(x.dtype)) for x in carried),
-        )
-    )
-
-
-def _product_plan(a: Array, b: Array, out: Array) -> list[Array]:
-    """The `plan` of `driver.products`, and then the arrays that it points into."""
-    (flip_a, a_line), (flip_b, b_line) = blas_form(a), blas_form(b)  # type: ignore[misc]
-    (m, k), n, stack = a.shape[-2:], b.shape[-1], out.shape[:-2]
-    letters = np.array([ord("NT"[flip_b]), ord("NT"[flip_a])], np.uint8)
-    sizes, factors = np.array([n, m, k, b_line, a_line], np.int32), np.array([1, 0], a.dtype)
-    flips, (n, m, k, b_line, a_line), (one, zero) = (
-        range(x.ctypes.data, x.ctypes.data + x.nbytes, x.itemsize)
-        for x in (letters, sizes, factors)
-    )
-    places = np.indices(stack).reshape(len(stack), math.prod(stack)).T
-    strides = [np.broadcast_to(x, stack + x.shape[-2:]).strides[:-2] for x in (a, b, out)]
-    offsets = places @ np.array(strides, np.int64).reshape(3, len(stack)).T
-    settings = [
-        driver.GEMM[a.dtype.char],
-        *flips,
-        n,
-        m,
-        k,
-        one,
-        b_line,
-        a_line,
-        zero,
-        n,
-        len(places),
-    ]
-    return [np.append(settings, offsets).astype(np.int64), letters, sizes, factors]
