@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import torch.nn.functional as F
-from torch import autograd, tanh
+from torch import autograd, lstm, tanh
 
 import autograd_lab as al
 from autograd_lab import nn
@@ -196,6 +196,86 @@ class Transformer(nn.Module):
         return jax_cross_entropy(logits, y), {}
 
 
+class Recurrent(nn.Module):
+    """PyTorch runs its fused layer, and JAX runs `lax.scan`."""
+
+    title = "LSTM 16-64, 32 steps, batch 32"
+
+    def __init__(self):
+        self.lstm, self.head = nn.LSTM(16, 64), nn.Linear(64, 10)
+        self.data = random.standard_normal((32, 32, 16), np.float32), random.integers(10, size=32)
+
+    def weights(self, w):
+        return [w[f"lstm.{kind}_{part}_l0"] for kind in ("weight", "bias") for part in ("ih", "hh")]
+
+    def ours(self, x, y):
+        return al.softmax_cross_entropy(self.head(self.lstm(x)[1][0][0]), y)
+
+    def torch(self, w, x, y):
+        state = [x.new_zeros(1, 32, 64)] * 2
+        h = lstm(x, state, self.weights(w), True, 1, 0.0, True, False, False)[1][0]
+        return F.cross_entropy(torch_linear(w, "head", h), y)
+
+    def jax(self, w, x, y):
+        w_ih, w_hh, b_ih, b_hh = self.weights(w)
+
+        def advance(state, from_x):
+            i, f, g, o = jnp.split(from_x + state[0] @ w_hh.T, 4, -1)
+            c = jax.nn.sigmoid(f) * state[1] + jax.nn.sigmoid(i) * jnp.tanh(g)
+            return (jax.nn.sigmoid(o) * jnp.tanh(c), c), None
+
+        (h, _), _ = jax.lax.scan(advance, (jnp.zeros((32, 64)),) * 2, x @ w_ih.T + b_ih + b_hh)
+        return jax_cross_entropy(jax_linear(w, "head", h), y), {}
+
+
+class GPT(nn.Module):
+    title = "GPT, 4 layers of 128, 64 tokens, batch 12"
+
+    def __init__(self):
+        self.table, self.places = nn.Embedding(65, 128), nn.Embedding(64, 128)
+        options = {"activation": "gelu", "batch_first": True, "norm_first": True}
+        self.blocks = [nn.TransformerEncoderLayer(128, 4, 512, 0.0, **options) for _ in range(4)]
+        self.head = nn.Linear(128, 65)
+        self.data = random.integers(65, size=(12, 64)), random.integers(65, size=(12, 64))
+
+    def ours(self, x, y):
+        h = self.table(x) + self.places.weight
+        for block in self.blocks:
+            h = block(h, is_causal=True)
+        return al.softmax_cross_entropy(self.head(h), y)
+
+    def logits(self, w, x, linear, norm, attend, gelu):
+        h = w["table.weight"][x] + w["places.weight"]
+        for block in (f"blocks.{i}" for i in range(4)):
+            weight, bias = (w[f"{block}.self_attn.in_proj_{kind}"] for kind in ("weight", "bias"))
+            joined = linear({".weight": weight, ".bias": bias}, "", norm(f"{block}.norm1", h))
+            heads = joined.reshape(12, 64, 3, 4, 32)
+            mixed = attend(*(heads[:, :, i].swapaxes(1, 2) for i in range(3)))
+            h = h + linear(w, f"{block}.self_attn.out_proj", mixed.swapaxes(1, 2).reshape(h.shape))
+            inner = gelu(linear(w, f"{block}.linear1", norm(f"{block}.norm2", h)))
+            h = h + linear(w, f"{block}.linear2", inner)
+        return linear(w, "head", h)
+
+    def torch(self, w, x, y):
+        logits = self.logits(
+            *(w, x, torch_linear),
+            lambda name, x: F.layer_norm(x, (128,), w[f"{name}.weight"], w[f"{name}.bias"]),
+            lambda q, k, v: F.scaled_dot_product_attention(q, k, v, is_causal=True),
+            F.gelu,
+        )
+        return F.cross_entropy(logits.reshape(-1, 65), y.reshape(-1))
+
+    def jax(self, w, x, y):
+        future = np.triu(np.full((64, 64), -np.inf, np.float32), 1)
+        logits = self.logits(
+            *(w, x, jax_linear),
+            lambda name, x: jax.nn.standardize(x) * w[f"{name}.weight"] + w[f"{name}.bias"],
+            lambda q, k, v: jax.nn.softmax(q @ k.swapaxes(-1, -2) / math.sqrt(32) + future) @ v,
+            lambda x: jax.nn.gelu(x, approximate=False),
+        )
+        return jax_cross_entropy(logits, y), {}
+
+
 def workloads():
     al.seed(0)
     return [
@@ -206,5 +286,7 @@ def workloads():
         MLP(784, 128, 10, batch=64),
         MLP(784, 512, 512, 10, batch=256),
         ConvNet(),
+        Recurrent(),
         Transformer(),
+        GPT(),
     ]

@@ -1,21 +1,27 @@
 """A full training step beside PyTorch and jax.jit. Arguments pick workloads by title."""
 
+import copy
 import os
 import sys
 
 import numpy as np
 
+import autograd_lab as al
 from benchmarks import models, steppers
 from benchmarks.timing import compare, duration, print_table, ratio
 
+BACK_ENDS = ("numpy", "native")
+
 
 def products_alone(workload):
-    """The matrix products of an MLP's step, into arrays that exist already."""
-    random, rows, jobs = np.random.default_rng(0), len(workload.data[0]), []
-    for i, layer in enumerate(workload.layers):
-        w = layer.weight.value
-        x, g = (random.standard_normal((rows, n), np.float32) for n in w.shape[::-1])
-        jobs += [(a, b, a @ b) for a, b in [(x, w.T), (g.T, x), (g, w)][: 3 if i else 2]]
+    """The matrix products of a step, by NumPy's BLAS, into arrays that exist already."""
+    program, random, jobs = al.compile(workload.ours), np.random.default_rng(0), []
+    program.loss(*workload.data)
+    for step in program.schedule("backward", batch=len(workload.data[0])):
+        if step.op == "matmul":
+            a, b = (random.standard_normal(x.shape, np.float32) for x in step.inputs)
+            a = a.reshape(-1, a.shape[-1]) if b.ndim == 2 else a
+            jobs.append((a, b, a @ b))
     return lambda: [np.matmul(*job) for job in jobs]
 
 
@@ -24,21 +30,27 @@ def rows(words):
         for workload in models.workloads():
             if not all(word in f"{workload.title} {rule}" for word in words):
                 continue
-            makers = {"torch": steppers.pytorch, "jax": steppers.jax_jit, "ours": steppers.ours}
-            steps = {name: make(workload, rule) for name, make in makers.items()}
+            steps = {
+                "torch": steppers.pytorch(workload, rule),
+                "jax": steppers.jax_jit(workload, rule),
+            }
+            steps |= {
+                name: steppers.ours(copy.deepcopy(workload), rule, name) for name in BACK_ENDS
+            }
             losses = [[step() for _ in range(3)] for step in steps.values()]
-            np.testing.assert_allclose(losses[:2], [losses[2]] * 2, rtol=1e-3)
-            if "512" in workload.title and rule == "SGD":
+            np.testing.assert_allclose(losses[1:], [losses[0]] * 3, rtol=1e-3)
+            if "512" in workload.title or "GPT" in workload.title:
                 steps["products"] = products_alone(workload)
-            times = compare(steps)
-            ours = times["ours"]
-            note = f" ({ratio(ours, times['products'])} × its products)" if len(times) > 3 else ""
-            speeds = ratio(times["torch"], ours), ratio(times["jax"], ours)
-            yield workload.title, rule, duration(ours) + note, *speeds
+            times, cells = compare(steps), []
+            peer = min("torch", "jax", key=times.get)
+            for ours in map(times.get, BACK_ENDS):
+                share = f" ({ratio(ours, times['products'])} × products)" if len(times) > 4 else ""
+                cells += [duration(ours) + share, ratio(times[peer], ours)]
+            yield workload.title, rule, {"torch": "PyTorch", "jax": "JAX"}[peer], *cells
 
 
 def main(*words):
-    header = ["Model", "Optimizer", "Our step", "× PyTorch", "× JAX"]
+    header = ["Model", "Optimizer", "Faster peer", "NumPy", "× peer", "Native", "× peer"]
     print_table(f"Training steps on {len(os.sched_getaffinity(0))} core(s)", header, rows(words))
 
 

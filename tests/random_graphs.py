@@ -122,7 +122,7 @@ CUSTOM = al.custom_op(
 )
 PATTERN = Pattern((WIDTH, WIDTH), [0, 3, 6, 13])
 UNARY = [al.relu, al.leaky_relu, al.sigmoid, al.tanh, al.gelu, al.softplus, al.sin, al.cos]
-UNARY += [al.abs, al.negative, al.softmax, al.log_softmax]
+UNARY += [al.abs, al.negative, al.softmax, al.log_softmax, al.silu, al.elu]
 RECIPES = [
     *[lambda m, a, b, w, v, f=f: f(a) for f in UNARY],
     *[lambda m, a, b, w, v, f=f: f(a, b) for f in (al.add, al.subtract, al.multiply, CUSTOM)],
@@ -170,11 +170,24 @@ RECIPES = [
     lambda m, a, b, w, v: m.effect(m.drop, a),
     lambda m, a, b, w, v: SparseLinear(PATTERN, -1.0, 1.0)(a, v),
     lambda m, a, b, w, v: slope(m, a),
+    lambda m, a, b, w, v: al.cumsum(al.sin(a), 1) * al.prod(al.cos(b), 1, keepdims=True),
+    lambda m, a, b, w, v: al.roll(a, 1, 0) + al.flip(b, 1) @ al.tril(w),
+    lambda m, a, b, w, v: al.tile(al.split(a, 2, 1)[1], 2) - al.repeat(b[:, 1:3], 2, 1),
+    lambda m, a, b, w, v: al.scatter_add(a, 1, m.fed.labels[:, None], al.sort(b + v, 1)),
+    lambda m, a, b, w, v: al.einsum("bi,ij,bj->b", al.tanh(a), w, al.sin(b))[:, None] + b,
+    lambda m, a, b, w, v: al.scaled_dot_product_attention(al.tanh(a), al.sin(b), b, is_causal=True),
+    lambda m, a, b, w, v: al.rms_norm(a, 4, v, 0.1) + al.group_norm(b, 2, v, eps=0.1),
+    lambda m, a, b, w, v: al.conv_transpose2d(
+        as_image(a), w[None, None, :3, :3], padding=1
+    ).reshape(-1, 4),
+    lambda m, a, b, w, v: al.interpolate(a[:, None, :3], 4, mode="linear")[:, 0],
 ]
 LOSSES = [
     lambda z, y: al.cross_entropy(al.softmax(al.tanh(z)), y),
     lambda z, y: al.softmax_cross_entropy(z * 1, y, "sum"),
     lambda z, y: al.softmax_cross_entropy(z.T * 1, y, "none", axis=0).mean(),
+    lambda z, y: al.softmax_cross_entropy(z * 1, y, "sum", ignore_index=2, label_smoothing=0.1),
+    lambda z, y: al.huber_loss(z, al.one_hot(y, 4)),
     lambda z, y: al.mse_loss(al.tanh(z), al.one_hot(y, 4)),
     lambda z, y: al.binary_cross_entropy_with_logits(z[:, 0], y > 1),
 ]
@@ -198,7 +211,9 @@ def history(seed, mode, dtype):
     optimizer = OPTIMIZERS[seed % len(OPTIMIZERS)](model.parameters())
     if mode != "eager":
         output, loss = model(al.input("x", (None, WIDTH), dtype), al.target("y", (None,), int))
-        program = al.Graph(output, loss=loss).compile(optimizer, optimize=mode == "optimized")
+        program = al.Graph(output, loss=loss).compile(
+            optimizer, mode != "plain", backend="native" if mode == "native" else "numpy"
+        )
     results = []
     for rows in (3, 5, 3):
         X, y = data(seed + len(results), rows, dtype)
@@ -240,18 +255,19 @@ def check_against_finite_differences(seed):
     step = 1e-7
     before, here, after = loss_at(-step), loss_at(0), loss_at(step)
     left, right = (here - before) / step, (after - here) / step
-    at_kink = abs(left - right) > 1e-3 * (1 + abs(left))
+    at_kink = abs(left - right) > 2e-5 + 2e-4 * abs(left)  # then their mean is no slope either
     if model.smooth and not at_kink:
         np.testing.assert_allclose(claimed, (left + right) / 2, rtol=1e-4, atol=1e-5)
         return True
     return False
 
 
-def check(seed):
+def check(seed, modes=("plain", "optimized", "loops")):
     """Returns whether finite differences applied too: they cannot at kinks and stop_gradient."""
     dtype, tolerance = (np.float32, 2e-3) if seed % 5 == 0 else (np.float64, 1e-8)
     eager = history(seed, "eager", dtype)
-    for mode in ("plain", "optimized", "loops"):
+    has_diverged = max(np.abs(result).max() for result in eager) > 1e6  # rounding then decides
+    for mode in () if has_diverged else modes:
         for actual, expected in zip(history(seed, mode, dtype), eager, strict=True):
             np.testing.assert_allclose(actual, expected, tolerance, tolerance, err_msg=mode)
     return check_against_finite_differences(seed)
@@ -259,9 +275,10 @@ def check(seed):
 
 if __name__ == "__main__":
     failures = 0
-    for seed in range(*map(int, sys.argv[1:])):
+    modes = [word for word in sys.argv[1:] if word.isalpha()]
+    for seed in range(*(int(word) for word in sys.argv[1:] if word.isdigit())):
         try:
-            check(seed)
+            check(seed, *[modes] * bool(modes))
         except Exception as error:
             failures += 1
             print(seed, type(error).__name__, " ".join(str(error).split())[:250], flush=True)

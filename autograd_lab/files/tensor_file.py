@@ -73,7 +73,7 @@ def read(path: FilePath) -> tuple[dict[str, Array], dict[str, Any]]:
         if not _is_newer(metadata) and not (place and data[place] == _checksum(data, place)):
             raise ValueError(f"{path} is damaged: its checksum does not match its contents")
     notes = _notes(path, metadata)
-    return {name: _array(name, entry) for name, entry in entries}, notes
+    return {name: _array(name, entry) for name, entry in sorted(entries)}, notes
 
 
 def _is_newer(metadata: Mapping[str, str]) -> bool:

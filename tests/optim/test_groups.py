@@ -166,7 +166,8 @@ def test_a_loose_load_skips_and_names_what_only_one_side_has(tmp_path):
         lambda: al.load(tmp_path / "run", model, strict=False),
     ):
         nn.init.zeros(model[0].weight)
-        assert load() == (["1.weight", "1.bias"], ["2.weight", "2.bias"])
+        missing, unexpected = load()
+        assert (missing, sorted(unexpected)) == (["1.weight", "1.bias"], ["2.bias", "2.weight"])
         assert (model[0].weight.value == trained[0].weight.value).all()
         assert (model[1].weight.value == head).all()
     with pytest.raises(al.ShapeError, match=r"0\.bias has shape"):

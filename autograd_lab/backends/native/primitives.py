@@ -8,6 +8,7 @@ from typing import Any
 from autograd_lab.core.arrays import Array, DType
 from autograd_lab.core.dims import Shape
 from autograd_lab.core.op import Op
+from autograd_lab.core.registry import OPS
 from autograd_lab.core.tensor import Guard, Tensor
 from autograd_lab.ir.block import Step
 from autograd_lab.ops.collapsing import LONGEST_SUM
@@ -85,7 +86,8 @@ def has_native_types(step: Step) -> bool:
 
 def scalar_form(step: Step) -> str | None:
     """The expression for one element of the step's result, if it has one."""
-    if not step.inputs or not has_native_types(step):
+    # A student's op may have the name of one of ours.
+    if not step.inputs or OPS.get(step.op.name) is not type(step.op) or not has_native_types(step):
         return None
     name, first, output = step.op.name, step.inputs[0].dtype, step.output
     if name == "copy" or (name == "astype" and (output.dtype.kind == "f" or first.kind == "b")):

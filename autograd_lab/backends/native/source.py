@@ -9,6 +9,7 @@ from autograd_lab.backends.native.fusion import Fused
 from autograd_lab.backends.native.loops import Function, Loop
 from autograd_lab.backends.native.primitives import Joined, is_product
 from autograd_lab.backends.native.sparse import SparseProduct
+from autograd_lab.compiler.naming import Namer
 from autograd_lab.core.guards import outermost_first
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ir.block import Block, Step
@@ -68,7 +69,7 @@ class Listing:
         elif is_product(step) or isinstance(op, SparseProduct):
             yield f"{'matmul' if is_product(step) else op.name}({inputs}, {outputs})"
         else:
-            yield f"{outputs} = {op.name}({inputs})  # NumPy"
+            yield f"{outputs} = {Namer(set())(op.name)}({inputs})  # NumPy"
 
 
 def numbers_of(step: Step) -> list[int]:
