@@ -1,8 +1,10 @@
 """Fixed costs: an eager scalar op, a new process, and compiling."""
 
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 
 import autograd
@@ -58,17 +60,18 @@ w = [np.ones(shape, "f") for shape in [(64, 64), (64,), (64, 10), (10,)]]
 jax.block_until_ready(jax.jit(lambda w: [a - 0.1 * g for a, g in zip(w, jax.grad(loss)(w))])(w))
 """,
 }
+FIRST_STEP["native"] = FIRST_STEP["ours"].replace("())).step", '()), backend="native").step')
 BEFORE = 'import numpy as np\nX, y = np.ones((64, 64), "f"), np.arange(64) % 10'
 AFTER = 'print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0], flush=True)'
 
 
-def new_process():
+def new_process(scripts=FIRST_STEP, rounds=5, environment=None):
     """Seconds until the first step is done, and peak megabytes."""
-    seconds, megabytes = {name: [] for name in FIRST_STEP}, {}
-    for _ in range(5):
-        for name, script in FIRST_STEP.items():
+    seconds, megabytes = {name: [] for name in scripts}, {}
+    for _ in range(rounds):
+        for name, script in scripts.items():
             start, command = time.perf_counter(), [sys.executable, "-c", BEFORE + script + AFTER]
-            with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+            with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
                 megabytes[name] = int(process.stdout.readline()) / 1024
                 seconds[name].append(time.perf_counter() - start)
     return {name: statistics.median(each) for name, each in seconds.items()}, megabytes
@@ -88,11 +91,22 @@ def main():
         ours = costs.pop("ours")
         return title, unit(ours), ", ".join(f"{n} {ratio(c, ours)}" for n, c in costs.items())
 
-    seconds, megabytes = new_process()
+    with tempfile.TemporaryDirectory() as empty:
+        caches = os.environ | {
+            "XDG_CACHE_HOME": empty,
+            "NUMBA_CACHE_DIR": empty,
+            "TQDM_DISABLE": "1",
+        }
+        cold = new_process({"native": FIRST_STEP["native"]}, 1, caches)[0]["native"]
+        seconds, megabytes = new_process(environment=caches)
+    warm, peers = seconds.pop("native"), {name: seconds[name] for name in ("PyTorch", "JAX")}
+    del megabytes["native"]
     rows = [
         row("Eager scalar op, forward and backward", scalar_op()),
         row("New process to first trained step", seconds),
-        row("Peak memory of that process", megabytes, "{:.0f} MB".format),
+        row("The same, native, with an empty cache", {"ours": cold, **peers}),
+        row("The same, native, from the cache", {"ours": warm, **peers}),
+        row("Peak memory with the NumPy back end", megabytes, "{:.0f} MB".format),
         row("Compiling a 10-layer MLP's Adam step", compiling()),
     ]
     print_table("Fixed costs", ["Work", "Ours", "Theirs, as a multiple"], rows)

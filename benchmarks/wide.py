@@ -16,6 +16,7 @@ from benchmarks import models, steppers
 from benchmarks.timing import compare, duration, once, print_table, ratio
 
 random = np.random.default_rng(0)
+MODES = ("eager", "compiled", "native")
 SAME_NAME = "exp log log1p sqrt sin cos abs square tanh sigmoid relu leaky_relu gelu softplus"
 SAME_NAME += " expm1 silu elu tril"
 
@@ -100,7 +101,9 @@ def op_cells(ours, theirs, rows):
     twins = [torch.tensor(array, requires_grad=True) for array in arrays]
     weights = random.standard_normal(ours(*leaves).shape, np.float32)
     our_weights, their_weights = al.tensor(weights), torch.tensor(weights)
-    program = al.Graph(loss=(ours(*leaves) * our_weights).sum()).compile()
+    graph = al.Graph(loss=(ours(*leaves) * our_weights).sum())
+    program, native = graph.compile(), graph.compile(backend="native")
+    native.backward()
 
     def fresh(tensors, backward):
         for tensor in tensors:
@@ -111,14 +114,15 @@ def op_cells(ours, theirs, rows):
         "torch": lambda: fresh(twins, (theirs(*twins) * their_weights).sum().backward),
         "eager": lambda: fresh(leaves, (ours(*leaves) * our_weights).sum().backward),
         "compiled": lambda: fresh(leaves, program.backward),
+        "native": lambda: fresh(leaves, native.backward),
     }
     times = compare(calls, rounds=3, seconds=0.02, idle=0)
-    return [ratio(times["torch"], times[name]) for name in ("eager", "compiled")]
+    return [ratio(times["torch"], times[name]) for name in MODES]
 
 
 def ops():
     rows = ([name, *op_cells(*pair, 7), *op_cells(*pair, 900)] for name, pair in OPS.items())
-    header = ["Op", "7×300 eager", "7×300 compiled", "900×300 eager", "900×300 compiled"]
+    header = ["Op", *(f"{rows}×300 {mode}" for rows in (7, 900) for mode in MODES)]
     print_table("Forward and backward of one op, × PyTorch", header, rows)
 
 
@@ -139,16 +143,37 @@ def eager_training(workload):
     return against_pytorch(title, step, steppers.pytorch(workload, "Adam"))
 
 
-def predicting(rows):
+def predicting(rows, backend):
     ours, theirs = (
         n.Sequential(n.Linear(100, 70), n.ReLU(), n.Linear(70, 5)) for n in (nn, torch.nn)
     )
-    program = al.compile(ours)
+    program = al.compile(ours, backend=backend)
     X = random.standard_normal((rows, 100), np.float32)
+    program.predict(X)
     predict = torch.inference_mode()(lambda: theirs(torch.from_numpy(X)))
     return against_pytorch(
-        f"predict, 100-70-5, batch {rows:,}", lambda: program.predict(X), predict
+        f"predict, 100-70-5, batch {rows:,}, {backend}", lambda: program.predict(X), predict
     )
+
+
+def fitting():
+    X, y = al.datasets.digits().train
+    model = nn.Sequential(nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 10))
+    optimizer = optim.Adam(model.parameters())
+    program = al.compile(model, al.softmax_cross_entropy, optimizer, backend="native")
+    trainer = al.Trainer(program, (X, y))
+
+    def bare_loop():
+        for _ in range(20):
+            order = random.permutation(len(X))
+            inputs, labels = X[order], y[order]
+            for start in range(0, len(X), 32):
+                program.step(inputs[start : start + 32], labels[start : start + 32])
+
+    bare_loop()
+    times = compare({"fit": lambda: trainer.fit(20, progress=False), "bare": bare_loop}, idle=0)
+    share = f"{duration(times['fit'])} ({ratio(times['fit'], times['bare'])} × a bare loop)"
+    return "`fit`, 20 epochs of the digits, native", share, ""
 
 
 def derivatives(size):
@@ -186,7 +211,8 @@ def calls():
         ),
         eager_training(models.ConvNet()),
         eager_training(models.Transformer()),
-        *map(predicting, (1, 10_000)),
+        *(predicting(rows, name) for rows in (1, 10_000) for name in ("numpy", "native")),
+        fitting(),
         *derivatives(5),
         *derivatives(200),
         *map(files, (10, 2000)),
@@ -211,16 +237,21 @@ def layer_cells(name, settings, shape):
     def stepper(layer, optimizer, x):
         return lambda: (optimizer.zero_grad(), loss(layer, x).backward(), optimizer.step())
 
-    program = al.compile(lambda x: loss(ours, x), optimizer=optim.SGD(ours.parameters()))
+    program, native = (
+        al.compile(lambda x: loss(ours, x), optimizer=optim.SGD(ours.parameters()), backend=name)
+        for name in ("numpy", "native")
+    )
+    native.step(X)
     calls = {
         "torch": stepper(theirs, torch.optim.SGD(theirs.parameters()), torch.tensor(X)),
         "eager": stepper(ours, optim.SGD(ours.parameters()), X),
         "compiled": lambda: program.step(X),
+        "native": lambda: native.step(X),
     }
     times = compare(calls, rounds=3, seconds=0.1)
-    speeds = (ratio(times["torch"], times[mode]) for mode in ("eager", "compiled"))
+    speeds = (ratio(times["torch"], times[mode]) for mode in MODES)
     title = f"`{name}({', '.join(map(str, settings))})`"
-    return title, "×".join(map(str, shape)), duration(times["compiled"]), *speeds
+    return title, "×".join(map(str, shape)), *speeds
 
 
 def layers():
@@ -232,8 +263,10 @@ def layers():
         ("TransformerEncoderLayer", (128, 4, 512, 0.1), (64, 12, 128)),
         ("ConvTranspose2d", (32, 16, 4, 2, 1), (32, 32, 7, 7)),
     ]
-    header = ["Layer", "Input", "Compiled step", "Eager, × PyTorch", "Compiled, × PyTorch"]
-    print_table("An SGD step of one layer", header, (layer_cells(*case) for case in cases))
+    header = ["Layer", "Input", "Eager", "NumPy", "Native"]
+    print_table(
+        "An SGD step of one layer, × PyTorch", header, (layer_cells(*case) for case in cases)
+    )
 
 
 def megabytes(field):

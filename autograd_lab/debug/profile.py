@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-import functools
-import timeit
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from autograd_lab.backends.numpy.executable import Executable
 from autograd_lab.compiler.computation import stored_arrays
-from autograd_lab.core.arrays import Array
 from autograd_lab.core.randomness import rewinding_all
 from autograd_lab.core.showable import Showable
-from autograd_lab.ir.block import BlockOp, Step
-from autograd_lab.ir.interpreter import call, interpret, run_step
 
 if TYPE_CHECKING:
     from autograd_lab.debug.records import NumberedStep
@@ -54,30 +48,9 @@ def profile(trace: Trace, repeats: int) -> Profile:
     if not isinstance(repeats, (int, np.integer)) or repeats < 1:
         raise ValueError(f"repeats is a whole number above 0, not {repeats!r}")
     schedule = trace.schedule
-    executable = Executable(schedule.block, schedule.optimized, dict)
-    seconds = {step: 0.0 for step in schedule if trace.ran(step)}
-    # A program does no work for these on a call.
-    free = {*executable.repacked, *(whole for whole, _ in executable.placement.parts.values())}
-
-    def timed(step: Step, arrays: list[Any], number: int = 0, times: int = 1) -> Sequence[Array]:
-        op, number = step.op, number or step.number
-        if op.is_view or step.output in free:
-            return run_step(step, arrays)
-        results = tuple(np.empty(x.shape, x.dtype) for x in step.outputs)
-        if isinstance(op, BlockOp):  # a loop costs its body's steps, once for each iteration
-            given: list[Any] = []
-            op.run(lambda *row: given.append(row) or call(op.body, *row), *arrays, out=results)  # type: ignore[func-returns-value]
-            for first in given[:1]:
-                inner = functools.partial(timed, number=number, times=times * len(given))
-                interpret(op.body, dict(zip(op.body.inputs, first)), inner)
-        else:
-            run = functools.partial(op.kernel, *arrays, out=results[0])
-            best, numbered = min(timeit.repeat(run, number=1, repeat=repeats)), schedule[number - 1]
-            seconds[numbered] = seconds.get(numbered, 0) + times * best
-        return results
-
-    inputs = stored_arrays(executable.block)
+    inputs = stored_arrays(schedule.executable.reference)
     inputs |= {x: array for x, array in trace.by_value.items() if array is not None}
     with rewinding_all(), np.errstate(all="ignore"):
-        interpret(executable.block, inputs, timed)
-    return Profile(seconds, repeats)
+        seconds = schedule.executable.seconds_by_step(inputs, repeats)
+    ran = (step for step in schedule if trace.ran(step))
+    return Profile({step: seconds.get(step.number, 0.0) for step in ran}, repeats)

@@ -45,6 +45,7 @@ class NumberedStep:
     module: str
     code: str  # its lines of the generated source
     operation: Op
+    loop: str | None = None  # in native code, the letter of the loop that it shares with others
 
     @property
     def output(self) -> NamedValue:

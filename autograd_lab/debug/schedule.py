@@ -215,6 +215,12 @@ class Schedule(Sequence[NumberedStep], Drawable):
         origin = node.site.origin
         return None if origin is None else self.tensors.get(self.block.current(origin))
 
+    def loop_of(self, number: int) -> str | None:
+        """A, B, ..., for steps that native code does in one loop."""
+        if self.backend == "numpy" or (loop := self.executable.shared_loops.get(number)) is None:
+            return None
+        return chr(ord("A") + loop % 26) + str(loop // 26 or "")
+
     def body(self, number: int) -> Schedule | None:
         """The steps that a loop or a checkpoint holds, as a schedule of their own."""
         op = self.block.steps[number - 1].op
@@ -256,6 +262,7 @@ class Schedule(Sequence[NumberedStep], Drawable):
             module=record.module if record else "",
             code="\n".join(executable.code.statements.get(step.number, [FOLDED_AWAY])),
             operation=unsealed(step.op),
+            loop=self.loop_of(step.number),
         )
         return self._steps[position]
 

@@ -175,18 +175,21 @@ class ScheduleFigure:
             place = Place(f"key_{role}", left, y, 70, 19)
             self.canvas.node(place, dot.label(text(role, QUIET, SMALL)), **dot.look(role))
             left += 78
+        marks = []
         if self.columns["backward"]:
-            marks = [
+            marks += [
                 ("●", PURPLE, "saved for backward"),
                 ("∂n", markup.BLUE, "differentiates step n"),
             ]
             if self.schedule.block.has(Recall):
                 marks.append((RECALLED, markup.BLUE, "a checkpoint is computed again from here"))
-            for mark, colour, meaning in marks:
-                key = text(mark, colour, SMALL, bold=True) + text(f" {meaning}", QUIET, SMALL)
-                width = text_width(mark + meaning, SMALL) + 20
-                self.canvas.write(key, left + 8, y, width)
-                left += width
+        if any(map(self.schedule.loop_of, range(1, len(self.schedule) + 1))):
+            marks.append(("A", markup.INK, "steps with the same letter run as one loop"))
+        for mark, colour, meaning in marks:
+            key = text(mark, colour, SMALL, bold=True) + text(f" {meaning}", QUIET, SMALL)
+            width = text_width(mark + meaning, SMALL) + 20
+            self.canvas.write(key, left + 8, y, width)
+            left += width
 
 
 def _role(source: Tensor) -> str:

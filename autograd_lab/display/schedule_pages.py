@@ -83,6 +83,7 @@ def program_forms(program: Program) -> tuple[str, Html]:
 def _title(schedule: Schedule) -> str:
     sizes = ", ".join(f"{name}={size}" for name, size in schedule.sizes.items())
     style = "Optimized" if schedule.optimized else "Plain"
+    style += " native" * (schedule.backend == "native")
     return f"{style} schedule of {schedule.kind}{f' for {sizes}' if sizes else ''}"
 
 
@@ -150,6 +151,7 @@ def step_remarks(step: NumberedStep, prefix: str = "") -> list[str]:
         and not isinstance(step.operation, Recall)
         and f"differentiates step {prefix}{step.origin}",
         any(value.saved for value in step.outputs) and "saved for backward",
+        step.loop and f"in loop {step.loop}",
         guard and markup.shorten(f"only if {guard}", 80),
     ]
     return [str(remark) for remark in remarks if remark]

@@ -32,6 +32,7 @@ class Words:
     shape: str = ""
     origin: str = ""  # for a backward step, the forward step that it differentiates
     saved: bool = False
+    loop: str | None = None  # the native loop that it shares with others
 
     @property
     def width(self) -> float:
@@ -44,7 +45,7 @@ class Words:
 
     @property
     def _notes_width(self) -> float:
-        gap = 10 if self.origin else 0
+        gap = 10 * bool(self.origin) + (text_width(self.loop, SMALL) + 10 if self.loop else 0)
         return text_width(f"{self.shape}{self.origin}{' ●' * self.saved}", SMALL) + gap
 
     def draw(self, canvas: Canvas, place: Place, phase: str, dead: bool) -> None:
@@ -60,6 +61,9 @@ class Words:
         if self.origin:
             origin = text(f" {self.origin}", markup.BLUE, SMALL, bold=True)
             cells += f'<td align="right">{origin}</td>'
+        if self.loop:
+            letter, tint = text(self.loop, INK, SMALL, bold=True), loop_colour(self.loop)
+            cells += f'<td width="14" bgcolor="{tint}">{letter}</td>'
         table = f'<table border="0" cellspacing="0" cellpadding="2" width="{place.width - 4:.0f}">'
         canvas.node(
             place,
@@ -69,6 +73,11 @@ class Words:
             color=colour,
             fillcolor=PAPER if dead else dot.pale(colour, 0.1),
         )
+
+
+def loop_colour(loop: str) -> str:
+    """Neighbouring loops differ in colour."""
+    return dot.pale((markup.ORANGE, markup.SKY, PURPLE, markup.GREEN)[ord(loop[0]) % 4], 0.6)
 
 
 def spelled_out(x: Tensor) -> str | None:
@@ -124,4 +133,5 @@ class Captions:
             markup.shorten(shape, 20),
             mark or (f"∂{self.prefix}{origin}" if origin else ""),
             not self.saved.isdisjoint(self.outputs(box)),
+            self.schedule.loop_of(numbers[0]),
         )

@@ -246,7 +246,6 @@ def _with_labels(
         losses = (1 - smoothing) * losses + spread
     losses = losses if counts is None else mask(losses, counts)
     if op.reduction == "mean" and shares is not None:
-        losses = losses.sum() / shares.sum()
-    else:
-        losses = op.reduce(losses)
-    return losses
+        mean: Tensor = losses.sum() / shares.sum()
+        return mean
+    return op.reduce(losses)

@@ -37,7 +37,7 @@ class SeparateArrays(Compiler):
     """Promises that no two pointers lead to the same element, so that loops can be vectorised."""
 
     def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)  # type: ignore[no-untyped-call]
+        super().__init__(*arguments)
         self.state.flags.noalias = True
 
 

@@ -44,12 +44,12 @@ def call(_: Any, address: Any, arguments: Any) -> Any:
 def run_table(table: int, rows: int, first: int, stop: int, direction: int) -> None:
     for iteration in range(first, stop, direction):
         for row in range(rows):
-            call_row(table + 8 * WIDTH * row, iteration)  # type: ignore[call-arg]
+            call_row(table + 8 * WIDTH * row, iteration)
 
 
 def gemm(char: str) -> int:
     name = {"f": "sgemm", "d": "dgemm"}[char]
-    return int(get_cython_function_address("scipy.linalg.cython_blas", name))  # type: ignore[no-untyped-call]
+    return int(get_cython_function_address("scipy.linalg.cython_blas", name))
 
 
 def by_blas(a: int, b: int, out: int, plan: Any) -> None:
@@ -61,4 +61,4 @@ def by_blas(a: int, b: int, out: int, plan: Any) -> None:
     one, b_line, a_line, zero, out_line = plan[6], plan[7], plan[8], plan[9], plan[10]
     for i in range(12, 12 + 3 * plan[11], 3):
         x, y, z = a + plan[i], b + plan[i + 1], out + plan[i + 2]
-        call(gemm, (flip_b, flip_a, n, m, k, one, y, b_line, x, a_line, zero, z, out_line))  # type: ignore[call-arg]
+        call(gemm, (flip_b, flip_a, n, m, k, one, y, b_line, x, a_line, zero, z, out_line))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import timeit
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -12,8 +14,8 @@ import numpy as np
 from autograd_lab.backends.native import fusion, layouts, sparse, spelling
 from autograd_lab.backends.native.loops import Loop, write_loop
 from autograd_lab.backends.native.scans import leaving_scans_to_numpy
-from autograd_lab.backends.native.source import Listing
-from autograd_lab.backends.native.tables import Loader, all_hold
+from autograd_lab.backends.native.source import Listing, numbers_of
+from autograd_lab.backends.native.tables import STRETCH, Loader, Stage, all_hold
 from autograd_lab.backends.numpy import layouts as numpy_layouts
 from autograd_lab.backends.numpy.executable import Executable, Function
 from autograd_lab.compiler.memory import Placement
@@ -67,10 +69,6 @@ class NativeExecutable(Executable):
     def _is_long(self) -> bool:
         return False
 
-    @property
-    def sources(self) -> list[Tensor]:
-        return self.reference.sources
-
     @cached_property
     def loops(self) -> dict[Tensor, Loop]:
         """By each fused step's first output."""
@@ -90,16 +88,37 @@ class NativeExecutable(Executable):
         arrays = self._planned() | {x: np.asarray(x.array, order="C") for x in literals}
         return arrays | {x: np.empty(x.shape, x.dtype) for x in self.feeds}
 
-    def load(self, inputs: Mapping[Tensor, Array], targets: Mapping[Tensor, Array]) -> Function:
+    @cached_property
+    def shared_loops(self) -> dict[int, int]:
+        fused = (numbers_of(step) for step in self.block.steps)
+        shared = [numbers for numbers in fused if len(numbers) > 1]
+        return {number: loop for loop, numbers in enumerate(shared) for number in numbers}
+
+    def _stages(
+        self, inputs: Mapping[Tensor, Array], targets: Mapping[Tensor, Array], stretch: float
+    ) -> tuple[dict[Tensor, Array], Array, list[Stage]]:
         assert all(array.flags.c_contiguous for array in (*inputs.values(), *targets.values()))
         arrays, flag = self._buffers | dict(inputs), np.zeros(1, bool)
         for x, (target, offset) in self.plan.places.items():
             if not isinstance(target, int):
                 arrays[x] = np.ndarray(x.shape, x.dtype, targets[target], offset)
         loader = Loader(arrays, self.loops, flag)
-        stages = loader.stages(self.block, self.repacked, self._packed)
+        return arrays, flag, loader.stages(self.block, self.repacked, self._packed, stretch)
+
+    def seconds_by_step(self, inputs: Mapping[Tensor, Array], repeats: int) -> dict[int, float]:
+        """A loop's time goes to the last of its steps."""
+        given = {x: np.array(inputs[x], order="C") for x in self.sources if x.array is None}
+        targets = {x: np.empty(x.shape, x.dtype) for x in self.block.updates}
+        stages, seconds = self._stages(given, targets, stretch=-1)[2], Counter[int]()
+        for run, conditions, number in stages:
+            if all_hold(conditions):
+                seconds[number] += min(timeit.repeat(run, number=1, repeat=repeats))  # type: ignore[assignment]
+        return dict(seconds)
+
+    def load(self, inputs: Mapping[Tensor, Array], targets: Mapping[Tensor, Array]) -> Function:
+        arrays, flag, stages = self._stages(inputs, targets, STRETCH)
         given, results = [arrays[x] for x in self.feeds], [arrays[x] for x in self.block.outputs]
-        is_unusual, draws = memoryview(flag), not all(s.op.pure for s in self.reference.steps)
+        is_unusual, draws = flag.data, not all(s.op.pure for s in self.reference.steps)
 
         def run(*feeds: Array) -> Any:
             for array, feed in zip(given, feeds):

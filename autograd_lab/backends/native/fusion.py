@@ -111,9 +111,8 @@ class Fusion:
             return False
         if early.steps[0].guard != late.steps[0].guard:
             return False
-        for (
-            x
-        ) in late.inputs:  # a sum is not finished until its loop is, and a view has other places
+        # A sum is not finished until its loop is, and a view has its elements in other places.
+        for x in late.inputs:
             if x not in early.elements:
                 if any(self.made_in.get(y) is early for y in self.behind.get(x, [x])):
                     return False

@@ -26,8 +26,7 @@ FLOATS = {
     "divide": "{0} / {1}", "sqrt": "math.sqrt({0})", "abs": "abs({0})", "floor": "np.floor({0})",
     "sign": "np.sign({0})", "maximum": "larger({0}, {1})", "minimum": "-larger(-{0}, -{1})",
     "clip": "-larger(-larger({0}, {1}), -{2})",
-    "multiply_no_nan": "select((({0} == 0) & ({1} == {1})) | (({1} == 0) & ({0} == {0})), "
-    "{type}(0), {0} * {1})",
+    "multiply_no_nan": "multiply_no_nan({0}, {1})",
 }  # fmt: skip
 FLOAT32 = {
     "exp": "exp({0})", "tanh": "tanh({0})", "normal_cdf": "normal_cdf({0})",

@@ -69,7 +69,8 @@ def _expm1_of_rest(x: Any) -> Any:
     """eʳ - 1 by its series, where r is x less the nearest whole multiple of ln 2."""
     n = (x * LOG2_E + ROUNDER) - ROUNDER
     r = (x - n * LN2_HIGH) - n * LN2_LOW
-    return r + r * r * (C2 + r * (C3 + r * (C4 + r * (C5 + r * (C6 + r * C7)))))
+    s = r * r  # in pairs, so that few products have to wait for another
+    return r + s * ((C2 + r * C3) + s * ((C4 + r * C5) + s * (C6 + r * C7)))
 
 
 @scalar
@@ -95,3 +96,9 @@ def normal_cdf(x: Any) -> Any:
     return ONE / (
         ONE + exp(x * (P0 + s * (P1 + s * (P2 + s * (P3 + s * (P4 + s * (P5 + s * P6)))))))
     )
+
+
+@scalar
+def multiply_no_nan(a: Any, b: Any) -> Any:
+    product = a * b
+    return select((product != product) & ((a == a) & (b == b)), type(a)(0), product)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -69,14 +70,11 @@ def by_stored_weights(step: Step, before: Rewriter) -> Tensor | None:
             is_copy = copy and copy.inputs[0].dtype == columns.dtype
             samples = transposed(copy.inputs[0] if copy and is_copy else columns, before)
             return _product(op.pattern, values, samples).T
-        case MatMul(), (samples, weight) if samples.size and (
-            flip := before.made_by(weight, Transpose)
-        ):
-            if (dense := before.made_by(flip.inputs[0], Densify)) and flip.op.axes in (
-                None,
-                (1, 0),
-            ):  # type: ignore[attr-defined]
-                pattern = dense.op.pattern  # type: ignore[attr-defined]
+        case MatMul(), (samples, weight) if samples.size:
+            flip: Any = before.made_by(weight, Transpose)
+            dense: Any = flip and before.made_by(flip.inputs[0], Densify)
+            if dense and flip.op.axes in (None, (1, 0)):
+                pattern = dense.op.pattern
                 if 0 < pattern.density <= MAX_DENSITY and math.prod(pattern.shape) >= MIN_CSR_SIZE:
                     return _product(pattern, dense.inputs[0], samples)
     return None

@@ -57,7 +57,7 @@ def in_primitives(step: Step, before: Rewriter) -> Tensor | None:
         case Standardize(), (_, centered, scale):
             return centered * scale
         case Mean() as op, (x,):
-            return x.sum(op.axis, keepdims=op.keepdims) / op.count(x)
+            return ops.divide(x.sum(op.axis, keepdims=op.keepdims), op.count(x))
         case Softplus(), (x,):
             return ops.relu(x) + ops.log1p(ops.exp(-abs(x)))
         case ZerosLike() as op, _:
@@ -66,7 +66,8 @@ def in_primitives(step: Step, before: Rewriter) -> Tensor | None:
             return windows.max((1, 2))
         case FirstMatch(), (windows, results):
             height, width = windows.shape[1:3]  # an earlier place has a higher rank
-            ranks = np.arange(height * width, 0, -1, np.float32).reshape(height, width, 1, 1, 1)
+            ranks = np.arange(height * width, 0, -1, dtype=np.float32)
+            ranks = ranks.reshape(height, width, 1, 1, 1)
             found = mask(
                 Literal(ranks).broadcast_to(windows.shape), windows == results[:, None, None]
             )
@@ -136,7 +137,7 @@ def _log_of_sum(shifted: Tensor, axis: Any) -> Tensor:
 @block_pass("check the update", "The loop that makes the new weights also looks for a NaN in them.")
 def check_updates(block: Block) -> Block:
     with Setting(lazy=True, recording=True, branches=(), tracer=None, effects=None):
-        builder, numbers = Builder(), []
+        builder, numbers = Builder(), list[Tensor]()
         for new in (new for new in block.updates.values() if new.dtype.kind == "f"):
             with Setting(site=Site(phase="update")):
                 numbers += builder.add([_unless_finite(new)])

@@ -64,20 +64,25 @@ class Loader:
         self.tables: list[Table] = []
 
     def stages(
-        self, block: Block, fixed: Iterable[Tensor], packed: Iterable[Tensor]
+        self, block: Block, fixed: Iterable[Tensor], packed: Iterable[Tensor], stretch: float
     ) -> list[Stage]:
-        """A `fixed` value is computed now. A `packed` one was written part by part."""
+        """A `fixed` value is computed now. A `packed` one was written part by part.
+
+        The driver comes back to Python after each `stretch` of work.
+        """
         stages: list[Stage] = []
         waiting: list[Call] = []
         guard, work, fixed, packed = Guard(), 0.0, set(fixed), set(packed)
 
-        def add(run: Callable[[], object], guard: Guard, number: int = 0) -> None:
+        number = 0
+
+        def add(run: Callable[[], object], guard: Guard, number: int) -> None:
             stages.append(Stage(run, self._conditions(guard), number))
 
         def flush() -> None:
             nonlocal work
             if waiting:
-                add(self._table([*waiting]).runner(), guard)
+                add(self._table([*waiting]).runner(), guard, number)
             waiting[:], work = [], 0
 
         for step in block.steps:
@@ -86,9 +91,9 @@ class Loader:
             if step.output in fixed:
                 self._in_numpy(step)()
                 continue
-            if step.guard != guard or work > STRETCH:
+            if step.guard != guard or work > stretch:
                 flush()
-                guard = step.guard
+            guard, number = step.guard, step.number
             if calls := [*self._calls(step)]:
                 waiting += calls
                 work += sum(call.work for call in calls)
@@ -96,10 +101,10 @@ class Loader:
                 waiting += self._first_carries(step, step.op)
                 flush()
                 for run in self._iterations(step, step.op):
-                    add(run, guard)
+                    add(run, guard, number)
             else:
                 flush()
-                add(self._in_numpy(step), guard, step.number)
+                add(self._in_numpy(step), guard, number)
         flush()
         addresses = compiling.addresses(call.function for t in self.tables for call in t.calls)
         for table in self.tables:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping
-from functools import cache, cached_property
+import timeit
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -20,8 +22,8 @@ from autograd_lab.compiler.pipeline import PassRecord, required, run_passes, tid
 from autograd_lab.core.arrays import ALIGNMENT, Array, aligned_bytes
 from autograd_lab.core.leaves import Variable
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.ir.block import Block
-from autograd_lab.ir.interpreter import interpret
+from autograd_lab.ir.block import Block, BlockOp, Step
+from autograd_lab.ir.interpreter import call, interpret, run_step
 
 Function = Callable[..., Any]
 
@@ -57,7 +59,10 @@ class Executable:
         self._runs_to_interpret = INTERPRETED_RUNS * self._is_long()
 
     def _lower(self, block: Block) -> tuple[Block, tuple[PassRecord, ...]]:
-        return run_passes(block, (each for each in PASSES if self._optimize or each.is_required))
+        """Also sets `reference`, a block with the same sources that the interpreter can run."""
+        chosen = (each for each in PASSES if self._optimize or each.is_required)
+        self.reference, records = run_passes(block, chosen)
+        return self.reference, records
 
     def _place(self) -> Placement:
         return layouts.placement(self.block, self.repacked)
@@ -68,7 +73,12 @@ class Executable:
 
     @property
     def sources(self) -> list[Tensor]:
-        return self.block.sources
+        return self.reference.sources
+
+    @property
+    def shared_loops(self) -> Mapping[int, int]:
+        """By step number, which loop a step shares with others."""
+        return {}
 
     @cached_property
     def plan(self) -> BufferPlan:
@@ -147,6 +157,32 @@ class Executable:
             written = self.placement.whole.get(new, new)
             namespace[self.names[written]] = targets[target].reshape(written.shape)
         return self.code.load(namespace)
+
+    def seconds_by_step(self, inputs: Mapping[Tensor, Array], repeats: int) -> dict[int, float]:
+        """Runs each kernel alone, and keeps its best time."""
+        seconds: dict[int, float] = defaultdict(float)
+        free = {*self.repacked, *self._packed}  # a call does no work for these
+
+        def timed(
+            step: Step, arrays: list[Any], number: int = 0, times: int = 1
+        ) -> Sequence[Array]:
+            op, number = step.op, number or step.number
+            if op.is_view or step.output in free:
+                return run_step(step, arrays)
+            results = tuple(np.empty(x.shape, x.dtype) for x in step.outputs)
+            if isinstance(op, BlockOp):  # a loop costs its body's steps, once for each iteration
+                given: list[Any] = []
+                op.run(lambda *row: given.append(row) or call(op.body, *row), *arrays, out=results)  # type: ignore[func-returns-value]
+                for first in given[:1]:
+                    inner = partial(timed, number=number, times=times * len(given))
+                    interpret(op.body, dict(zip(op.body.inputs, first)), inner)
+            else:
+                run = partial(op.kernel, *arrays, out=results[0])
+                seconds[number] += times * min(timeit.repeat(run, number=1, repeat=repeats))
+            return results
+
+        interpret(self.block, inputs, timed)
+        return seconds
 
     def step_behind(self, error: Exception) -> int:
         """The number of the step that raised an error, or 0."""
