@@ -7,7 +7,7 @@ file formats load on first use, so this import needs only NumPy.
 import importlib
 from typing import Any
 
-from autograd_lab import core, datasets, nn, ops, optim
+from autograd_lab import core, datasets, models, nn, ops, optim
 from autograd_lab.core.context import no_grad
 from autograd_lab.core.differentiate import gradients
 from autograd_lab.core.hints import missing_name
@@ -35,8 +35,8 @@ from autograd_lab.version import __version__ as __version__
 __all__ = [
     "Graph", "GraphError", "NumericalError", "Op", "Program", "Schedule", "ShapeError", "Tensor",
     "Trace", "checkpoint", "compile", "core", "custom_op", "datasets", "grad", "gradients",
-    "hessian", "input", "jacobian", "jvp", "nn", "no_grad", "ops", "optim", "parameter", "scan",
-    "seed", "target", "tensor", "trace", "value_and_grad", "vjp", "vmap",
+    "hessian", "input", "jacobian", "jvp", "models", "nn", "no_grad", "ops", "optim", "parameter",
+    "scan", "seed", "target", "tensor", "trace", "value_and_grad", "vjp", "vmap",
 ]
 # fmt: on
 __all__ += ops.__all__

@@ -5,11 +5,15 @@ from autograd_lab.datasets.dataset import Dataset
 from autograd_lab.datasets.downloaded import fashion_mnist, mnist
 from autograd_lab.datasets.generated import blobs, bumps, circles, moons, plane, spiral, xor
 from autograd_lab.datasets.shipped import Standardised, digits, penguins
+from autograd_lab.datasets.texts import Text, text
+from autograd_lab.datasets.tokens import CharacterTokenizer
 
 __all__ = [
+    "CharacterTokenizer",
     "Dataset",
     "Names",
     "Standardised",
+    "Text",
     "blobs",
     "bumps",
     "circles",
@@ -21,5 +25,6 @@ __all__ = [
     "penguins",
     "plane",
     "spiral",
+    "text",
     "xor",
 ]

@@ -11,6 +11,7 @@ from autograd_lab.datasets.arguments import whole_number
 from autograd_lab.datasets.dataset import SAMPLES_SHOWN, Dataset, Examples
 from autograd_lab.datasets.shipped import DATA
 from autograd_lab.datasets.splitting import split_rows
+from autograd_lab.datasets.tokens import decoded, refuse_non_text
 
 BOUNDARY = "."  # Token 0: it fills the context before a name, and ends the name.
 ALPHABET = BOUNDARY + ascii_lowercase
@@ -31,9 +32,7 @@ class Names(Dataset):
         >>> Names.encode(".Ada")
         array([0, 1, 4, 1])
         """
-        if not isinstance(text, str):
-            raise TypeError(f"encode takes one string, not {type(text).__name__}.")
-        if unknown := set(text) - set(ALPHABET + ALPHABET.upper()):
+        if unknown := set(refuse_non_text(text)) - set(ALPHABET + ALPHABET.upper()):
             raise ValueError(f"{min(unknown)!r} has no token: use the letters a to z and '.'.")
         return np.array([ALPHABET.index(letter) for letter in text.lower()], dtype=np.int64)
 
@@ -44,17 +43,7 @@ class Names(Dataset):
         >>> Names.decode([0, 1, 4, 1]), Names.decode([[1, 2], [3, 0]])
         ('.ada', ['ab', 'c.'])
         """
-        array = np.atleast_1d(np.asarray(tokens))
-        if array.ndim > 2:
-            raise ValueError(f"decode takes a token, a row or a matrix, not shape {array.shape}.")
-        unknown = array[~np.isin(array, np.arange(len(ALPHABET)))]
-        if unknown.size:
-            raise ValueError(
-                f"{unknown.tolist()[0]!r} is not a token: tokens are whole numbers from 0 to "
-                f"{len(ALPHABET) - 1}. Given probabilities, sample a token or take the argmax."
-            )
-        letters = np.array(list(ALPHABET))[array.astype(int)]
-        return "".join(letters) if array.ndim == 1 else ["".join(row) for row in letters]
+        return decoded(tokens, len(ALPHABET), lambda row: "".join(ALPHABET[k] for k in row))
 
     def _sample_lines(self) -> list[str]:
         X, y = (array[:SAMPLES_SHOWN] for array in self.train)

@@ -50,10 +50,14 @@ class Dataset(Showable):
             f"{self.name}: {len(X):,} training and {len(self.test[0]):,} test examples",
             f"X: {_layout(X)}   y: {_layout(y)}",
         ]
-        if self.classes:
-            lines += textwrap.wrap("classes: " + ", ".join(self.classes), LINE_WIDTH)
+        lines += self._class_lines()
         lines += ["", *self._sample_lines(), "", *textwrap.wrap(self.credit, LINE_WIDTH)]
         return "\n".join(line.rstrip() for line in lines)
+
+    def _class_lines(self) -> list[str]:
+        if not self.classes:
+            return []
+        return textwrap.wrap("classes: " + ", ".join(self.classes), LINE_WIDTH)
 
     def _sample_lines(self) -> list[str]:
         X, y = (array[:SAMPLES_SHOWN] for array in self.train)

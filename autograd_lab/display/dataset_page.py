@@ -7,6 +7,7 @@ import numpy as np
 from autograd_lab.core.arrays import Array
 from autograd_lab.datasets.characters import Names
 from autograd_lab.datasets.dataset import Dataset
+from autograd_lab.datasets.texts import Text
 from autograd_lab.display import markup
 from autograd_lab.display.arrays import pixel_image
 from autograd_lab.display.markup import Html
@@ -20,6 +21,10 @@ def dataset_html(data: Dataset) -> Html:
     sizes = f"{len(X):,} training and {len(data.test[0]):,} test examples"
     kind = f"{len(data.classes):,} classes" if data.classes else "regression"
     heading = markup.heading(data.name, sizes, markup.count(X.shape[1], "feature"), kind)
+    if isinstance(data, Text):
+        windows = [map(markup.code, pair) for pair in data.samples()]
+        samples = markup.table(("X begins", "y begins"), [[*pair] for pair in windows])
+        return markup.stack(heading, samples, markup.muted(data.credit))
     labels = [data.classes[k] if data.classes else markup.number(k.item()) for k in y[:IMAGES]]
     if data.image_shape:
         pictures = [_picture(row.reshape(data.image_shape)) for row in X[:IMAGES]]

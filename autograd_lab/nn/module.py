@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from autograd_lab.core.arrays import Array, as_dtype
 from autograd_lab.core.context import context, quote, user_site
 from autograd_lab.core.hints import OURS, add_hints, refuse_keywords, with_hints, without_hints
+from autograd_lab.core.interrupts import in_full
 from autograd_lab.core.leaves import Variable, changes, replace_all
 from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.showable import Showable
@@ -259,6 +261,23 @@ def match_state(
         for name, variable in variables.items()
         if name in state
     ]
+
+
+@contextmanager
+def evaluating(model: Module) -> Iterator[None]:
+    """Evaluation mode for a while. Each layer then goes back to the mode that it had."""
+    training = [module for _, module in model.named_modules() if module.training]
+
+    def restore() -> None:
+        for module in training:
+            module.training = True
+
+    try:
+        for module in training:
+            module.training = False
+        yield
+    finally:
+        in_full(restore)
 
 
 def like(x: Any, weight: Tensor | None) -> Tensor:

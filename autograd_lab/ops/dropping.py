@@ -32,7 +32,7 @@ class Dropout(FollowsMode, built_in=True):
     def expand(self, x: Tensor) -> Tensor:
         is_settled = self._flag.pinned or context.training is not None
         is_eager = x.array is not None and not context.lazy
-        if (is_settled or is_eager) and not self._flag.in_effect():
+        if self.p == 0 or ((is_settled or is_eager) and not self._flag.in_effect()):
             return x  # with no draw, so that evaluation leaves the random stream alone
         scale = as_tensor(1 / (1 - self.p) if self.p < 1 else 0, x.dtype)
         if is_settled and not context.transform:

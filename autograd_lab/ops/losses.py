@@ -245,7 +245,6 @@ def _with_labels(
         spread = _weighted_sum(logits, smoothing / logits.shape[op.axis], weight, op.axis)
         losses = (1 - smoothing) * losses + spread
     losses = losses if counts is None else mask(losses, counts)
-    if op.reduction == "mean" and shares is not None:
-        mean: Tensor = losses.sum() / shares.sum()
-        return mean
-    return op.reduce(losses)
+    divisor = shares if op.reduction == "mean" else None
+    result: Tensor = op.reduce(losses) if divisor is None else losses.sum() / divisor.sum()
+    return result

@@ -14,6 +14,7 @@ ARGUMENTS = 22  # a function that takes fewer does not see the rest
 WIDTH = 1 + 2 * ARGUMENTS
 BLAS_SIGNATURE = void(int64, int64, int64, types.CPointer(int64))
 WORD = ir.IntType(64)
+CLAIMS, PATIENCE = 16, 20_000
 
 
 def _call(builder: Any, address: Any, arguments: list[Any]) -> None:
@@ -45,6 +46,44 @@ def run_table(table: int, rows: int, first: int, stop: int, direction: int) -> N
     for iteration in range(first, stop, direction):
         for row in range(rows):
             call_row(table + 8 * WIDTH * row, iteration)
+
+
+@intrinsic(prefer_literal=True)
+def atomic(_: Any, operation: Any, numbers: Any, place: Any, x: Any) -> Any:
+    """Combines x into numbers[place], which no other thread can disturb. Returns the old one."""
+
+    def write(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        target = builder.gep(builder.inttoptr(args[1], WORD.as_pointer()), [args[2]])
+        if operation.literal_value == "read":
+            return builder.load_atomic(target, "acquire", 8)
+        return builder.atomic_rmw(operation.literal_value, target, args[3], "acq_rel")
+
+    return int64(operation, int64, int64, int64), write
+
+
+@njit(nogil=True, cache=True)
+def run_shared(
+    table: int, ends: Any, span: tuple[int, int, int], pause: int, state: Any, thread: int
+) -> None:
+    """Several threads run this at once. The rows up to each of `ends` may run side by side.
+
+    A thread takes its own row of such a round first, and then any that nobody has begun, so it
+    never waits for a thread that is late. `state` counts the calls that are done, and from CLAIMS
+    on, how often each row was begun.
+    """
+    counts = state.ctypes.data
+    for turn, iteration in enumerate(range(span[0], span[1], span[2])):
+        start = 0
+        for end in ends:
+            for k in range(end - start):
+                row = start + (thread + k) % (end - start)
+                if atomic("max", counts, CLAIMS + row, turn + 1) <= turn:
+                    call_row(table + 8 * WIDTH * row, iteration)
+                    atomic("add", counts, 0, 1)
+            start, waited = end, 0
+            while atomic("read", counts, 0, 0) < turn * ends[-1] + end:
+                if (waited := waited + 1) > PATIENCE:  # the other thread may need this core
+                    call(pause, (0,))
 
 
 def gemm(char: str) -> int:

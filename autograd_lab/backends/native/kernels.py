@@ -166,7 +166,7 @@ def by_stored_weights(values: Any, index: Any, strips: Any, out: Any, sizes: Any
     count, features, width, rows = sizes[0], sizes[1], sizes[2], sizes[3]
     for strip in range(count):
         lines = moved(strips, strip * features * width)
-        for row in range(rows):
+        for row in range(sizes[4], sizes[5]):
             first, stored = int64(index[row]), int64(index[row + 1]) - int64(index[row])
             weights, columns = moved(values, first), moved(index, rows + 1 + first)
             target = moved(out, (strip * rows + row) * width)

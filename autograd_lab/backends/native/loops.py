@@ -49,6 +49,8 @@ class Loop(NamedTuple):
     operands: list[Operand]
     sizes: list[int]
     starts: dict[Tensor, float]  # the results that must be filled with a number beforehand
+    outer_strides: list[int]  # of each operand. Empty, if the outermost loop cannot be shared out.
+    outer_sums: list[int]  # the operands that add up over that loop
 
 
 class Access(NamedTuple):
@@ -172,9 +174,9 @@ class LoopWriter:
         for counter, count in zip(COUNTERS, self.counts, strict=len(self.counts) > len(COUNTERS)):
             self._size(f"n_{counter}", count)
         if any(isinstance(step.op, Unusual) for step in self.op.steps):
-            arrays.append(Access("flag", Operand(None), "boolean", ()))
+            arrays.append(Access("flag", Operand(None), "boolean", [0] * len(self.counts)))
             self.before[0].append("is_unusual = False")
-            self.after[0].append("flag[0] |= is_unusual")
+            self.after[0].append("if is_unusual: flag[0] = True")
         for step in self.op.steps:
             self._write_step(step)
 
@@ -186,7 +188,20 @@ class LoopWriter:
         heading = f"({', '.join([*(array.name for array in arrays), 'sizes'])}):"
         types = (*(array.type for array in arrays), "int64")
         function = Function("\n".join([heading, *_indented(lines)]), types)
-        return Loop(function, [x.operand for x in arrays], [*self.sizes.values()], self.starts)
+        operands, sizes = [x.operand for x in arrays], [*self.sizes.values()]
+        return Loop(function, operands, sizes, self.starts, *self._sharing(arrays))
+
+    def _sharing(self, arrays: list[Access]) -> tuple[list[int], list[int]]:
+        """Turns of the outermost loop can run at once if they write to different places."""
+        sums = []
+        for step in self.op.steps if self.counts else ():
+            if array := self.writes.get(step.output):
+                outer, *inner = map(abs, array.strides)
+                if not outer and step.op.name == "sum":
+                    sums.append([each.name for each in arrays].index(array.name))
+                elif outer <= sum(stride * (n - 1) for stride, n in zip(inner, self.counts[1:])):
+                    return [], []
+        return [stride for array in arrays for stride in array.strides[:1]], sums
 
 
 def _depth(array: Access) -> int:
@@ -206,6 +221,10 @@ def _simple(statement: str, type: str) -> Function:
 
 def filling(type: str) -> Function:
     return _simple("y[i] = x[0]", type)
+
+
+def adding(type: str) -> Function:
+    return _simple("y[i] += x[i]", type)
 
 
 def copying(type: str) -> Function:

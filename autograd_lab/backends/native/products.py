@@ -42,13 +42,16 @@ def further_arguments(routine: Routine, a: Array, b: Array, out: Array) -> list[
         return [np.append(settings, offsets).astype(np.int64), scratch]
 
     # BLAS takes every setting by its address.
-    (flip_a, a_line), (flip_b, b_line) = blas_form(a), blas_form(b)  # type: ignore[misc]
+    (flip_a, a_line), (flip_b, b_line), (_, out_line) = map(blas_form, (a, b, out))  # type: ignore[misc]
     letters = np.array([ord("NT"[flip_b]), ord("NT"[flip_a])], np.uint8)
-    sizes, factors = np.array([n, m, k, b_line, a_line], np.int32), np.array([1, 0], a.dtype)
-    flips, (n, m, k, b_line, a_line) = _addresses(letters), _addresses(sizes)
+    sizes, factors = (
+        np.array([n, m, k, b_line, a_line, out_line], np.int32),
+        np.array([1, 0], a.dtype),
+    )
+    flips, (n, m, k, b_line, a_line, out_line) = _addresses(letters), _addresses(sizes)
     one, zero = _addresses(factors)
     gemm = driver.gemm(a.dtype.char)
-    settings = [gemm, *flips, n, m, k, one, b_line, a_line, zero, n, len(places)]
+    settings = [gemm, *flips, n, m, k, one, b_line, a_line, zero, out_line, len(places)]
     return [np.append(settings, offsets * a.itemsize).astype(np.int64), letters, sizes, factors]
 
 

@@ -9,10 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autograd_lab.backends.native import compiling, driver, products, sparse
-from autograd_lab.backends.native.compiling import Routine
-from autograd_lab.backends.native.loops import Function, Loop, copying, filling
-from autograd_lab.backends.native.primitives import Joined, is_product, type_name
+from autograd_lab.backends.native import compiling, driver, sparse, team
+from autograd_lab.backends.native.calls import (
+    Argument,
+    Call,
+    fill,
+    for_each,
+    loop_call,
+    product_call,
+    sparse_call,
+)
+from autograd_lab.backends.native.fusion import Fused
+from autograd_lab.backends.native.loops import Loop, copying
+from autograd_lab.backends.native.primitives import Joined, is_product
 from autograd_lab.compiler.memory import nbytes
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.guards import outermost_first
@@ -21,7 +30,9 @@ from autograd_lab.core.tensor import Guard, Tensor
 from autograd_lab.ir.block import Block, Step
 from autograd_lab.transforms.scan import Scan
 
-STRETCH = 1e9  # arithmetic operations, after which Python gets the chance to answer Ctrl-C
+SMALLEST_SHARED_TABLE, SMALLEST_PART = 4e6, 2e5  # arithmetic operations
+WORTH_A_TEAM = 400_000  # elements in loops. With fewer, BLAS's own threads do better.
+STRETCH = 4e9  # arithmetic operations, after which Python gets the chance to answer Ctrl-C
 
 
 class Stage(NamedTuple):
@@ -32,25 +43,31 @@ class Stage(NamedTuple):
     number: int
 
 
-class Call(NamedTuple):
-    function: Function | Routine
-    arguments: list[tuple[Array, int]]  # each with the bytes that it moves in an iteration
-    work: float
-
-
 class Table:
-    def __init__(self, calls: Sequence[Call]) -> None:
-        self.calls = calls  # they keep the arrays alive
-        self.rows = np.zeros((len(calls), driver.WIDTH), np.int64)
-        for row, (_, arguments, _) in zip(self.rows, calls):
+    """Calls that run one after the other. The larger ones are shared among the `threads`."""
+
+    def __init__(self, calls: Sequence[Call], threads: int) -> None:
+        rounds = [each for call in calls for each in _rounds(call, threads) if each]
+        self.calls = [call for each in rounds for call in each]  # they keep the arrays alive
+        self.ends = np.cumsum([len(each) for each in rounds], dtype=np.int64)
+        self.threads = max(map(len, rounds), default=1)
+        self.rows = np.zeros((len(self.calls), driver.WIDTH), np.int64)
+        for row, (_, arguments, _, _) in zip(self.rows, self.calls):
             row[1 : 1 + len(arguments)] = [array.ctypes.data for array, _ in arguments]
             row[1 + driver.ARGUMENTS :][: len(arguments)] = [move for _, move in arguments]
 
     def runner(self, iterations: range = range(1)) -> Callable[[], object]:
         span = iterations.start, iterations.stop, iterations.step
         run = functools.partial(driver.run_table, self.rows.ctypes.data, len(self.rows), *span)
+        if self.threads > 1:
+            run = functools.partial(team.run, self.rows, self.ends, span, self.threads)
         vars(run)["table"] = self
         return run
+
+
+def _rounds(call: Call, threads: int) -> list[list[Call]]:
+    parts = min(threads, int(call.work / SMALLEST_PART))
+    return call.cut(parts) if call.cut and parts > 1 else [[call]]
 
 
 class Loader:
@@ -70,11 +87,10 @@ class Loader:
 
         The driver comes back to Python after each `stretch` of work.
         """
+        self.threads = team.size() if _elements(block) >= WORTH_A_TEAM else 1
         stages: list[Stage] = []
         waiting: list[Call] = []
-        guard, work, fixed, packed = Guard(), 0.0, set(fixed), set(packed)
-
-        number = 0
+        guard, work, number, fixed, packed = Guard(), 0.0, 0, set(fixed), set(packed)
 
         def add(run: Callable[[], object], guard: Guard, number: int) -> None:
             stages.append(Stage(run, self._conditions(guard), number))
@@ -111,8 +127,9 @@ class Loader:
             table.rows[:, 0] = [addresses[call.function] for call in table.calls]
         return stages
 
-    def _table(self, calls: Sequence[Call]) -> Table:
-        self.tables.append(Table(calls))
+    def _table(self, calls: Sequence[Call], repeats: int = 1) -> Table:
+        is_long = repeats * sum(call.work for call in calls) >= SMALLEST_SHARED_TABLE
+        self.tables.append(Table(calls, self.threads if is_long else 1))
         return self.tables[-1]
 
     def _is_free(self, step: Step) -> bool:
@@ -135,41 +152,28 @@ class Loader:
         pairs = [(x, self._conditions(y.guard - step.guard)) for x, y in zip(inputs, step.inputs)]
         return lambda: kernel(*[x if all_hold(conditions) else None for x, conditions in pairs])
 
-    def _at(self, x: Tensor) -> tuple[Array, int]:
-        return self.arrays[x], self.moves.get(x, 0)
+    def _at(self, x: Tensor) -> Argument:
+        return Argument(self.arrays[x], self.moves.get(x, 0))
 
     def _calls(self, step: Step) -> Iterator[Call]:
         if is_product(step):
-            a, b, out = (self.arrays[x] for x in (*step.inputs, step.output))
-            routine = products.routine_for(a, b)
-            yield self._routine(routine, step, products.further_arguments(routine, a, b, out))
+            yield product_call(*map(self._at, (*step.inputs, step.output)))
         elif isinstance(step.op, sparse.SparseProduct):
-            sizes = np.array([*step.inputs[2].shape, step.op.rows], np.int64)
-            yield self._routine(sparse.ROUTINE, step, [sizes])
+            yield sparse_call(*map(self._at, (*step.inputs, step.output)))
         elif loop := self.loops.get(step.output):
-            for x, start in loop.starts.items():
-                yield self._simple(filling, (np.array(start, x.dtype), 0), x)
+            yield from (fill(self._at(x), start) for x, start in loop.starts.items())
             arguments = [
-                (self.flag, 0) if x is None else (part(self.arrays[x]), self.moves.get(x, 0))
+                Argument(self.flag)
+                if x is None
+                else Argument(part(self.arrays[x]), self._at(x).move)
                 for x, part in loop.operands
             ]
-            work = 10 * math.prod(step.op.space)  # type: ignore[attr-defined]
-            yield Call(loop.function, [*arguments, (np.array(loop.sizes, np.int64), 0)], work)
-
-    def _routine(self, routine: Routine, step: Step, others: list[Array]) -> Call:
-        arguments = [*map(self._at, (*step.inputs, step.output)), *((x, 0) for x in others)]
-        return Call(routine, arguments, step.op.flops(step.output, *step.inputs))
-
-    def _simple(
-        self, kind: Callable[[str], Function], source: tuple[Array, int], x: Tensor
-    ) -> Call:
-        arguments = [source, self._at(x), (np.array([x.size], np.int64), 0)]
-        return Call(kind(type_name(x.dtype)), arguments, x.size)
+            yield loop_call(loop, arguments, math.prod(step.op.space))  # type: ignore[attr-defined]
 
     def _first_carries(self, step: Step, op: Scan) -> list[Call]:
         """A carry lives in the array of its final value."""
         pairs = zip(step.inputs[: op.carries], step.outputs)
-        return [self._simple(copying, self._at(first), final) for first, final in pairs]
+        return [for_each(copying, self._at(first), self._at(final)) for first, final in pairs]
 
     def _iterations(self, step: Step, op: Scan) -> Iterator[Callable[[], object]]:
         body, arrays, count = op.body, self.arrays, op.carries
@@ -185,10 +189,24 @@ class Loader:
             call for each in body.steps if not self._is_free(each) for call in self._calls(each)
         ]
         pairs = zip(body.outputs[:count], step.outputs)
-        calls += [self._simple(copying, self._at(new), carry) for new, carry in pairs]
-        table, order = self._table(calls), range(op.length)[:: -1 if op.reverse else 1]
+        calls += [for_each(copying, self._at(new), self._at(carry)) for new, carry in pairs]
+        table, order = self._table(calls, op.length), range(op.length)[:: -1 if op.reverse else 1]
         stretch = max(int(STRETCH / (1 + sum(call.work for call in calls))), 1)
         return (table.runner(order[i : i + stretch]) for i in range(0, op.length, stretch))
+
+
+def _elements(block: Block) -> int:
+    """How many the loops go through, which BLAS cannot help with."""
+    total = 0
+    for step in block.steps:
+        match step.op:
+            case Fused() as op:
+                total += math.prod(op.space)
+            case Scan() as op:
+                total += op.length * _elements(op.body)
+            case sparse.SparseProduct():
+                total += step.inputs[0].size * step.output.shape[0] * step.output.shape[2] // 8
+    return total
 
 
 def all_hold(conditions: list[tuple[Array, bool]]) -> bool:
