@@ -54,6 +54,7 @@ _LOADED_ON_USE = {
     "Stepper": "widgets.stepper",
     "Playground": "widgets.playground",
     "OpExplorer": "widgets.op_explorer",
+    "LanguageExplorer": "widgets.language_explorer",
 }
 
 
