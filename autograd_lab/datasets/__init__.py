@@ -4,6 +4,7 @@ from autograd_lab.datasets.characters import Names, names
 from autograd_lab.datasets.dataset import Dataset
 from autograd_lab.datasets.downloaded import fashion_mnist, mnist
 from autograd_lab.datasets.generated import blobs, bumps, circles, moons, plane, spiral, xor
+from autograd_lab.datasets.photographs import imagenet_classes, photograph
 from autograd_lab.datasets.shipped import Standardised, digits, penguins
 from autograd_lab.datasets.texts import Text, text
 from autograd_lab.datasets.tokens import CharacterTokenizer
@@ -19,10 +20,12 @@ __all__ = [
     "circles",
     "digits",
     "fashion_mnist",
+    "imagenet_classes",
     "mnist",
     "moons",
     "names",
     "penguins",
+    "photograph",
     "plane",
     "spiral",
     "text",
