@@ -64,6 +64,7 @@ def api_page():
         ("nn", al.nn, sorted(al.nn.__all__)),
         ("nn.init", al.nn.init, init),
         ("optim", al.optim, sorted(al.optim.__all__)),
+        ("al.models", al.models, sorted(al.models.__all__, key=str.lower)),
         ("al.datasets", al.datasets, sorted(al.datasets.__all__, key=str.lower)),
     ]:
         yield f"## {title}"

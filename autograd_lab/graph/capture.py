@@ -137,4 +137,6 @@ def _note_model_calls(tables: Tables, node_of: dict[Tensor, int], ids: dict[int,
     for call, made in nodes.items():
         if call is not None:
             tables.calls[call] = frozenset(made)
-            tables.effects |= {ids[x.serial]: call for x in getattr(call, "effects", ())}
+            # A loop that was copied out of another graph names its call, but came without these.
+            effects = (x for x in getattr(call, "effects", ()) if x.serial in ids)
+            tables.effects |= {ids[x.serial]: call for x in effects}

@@ -16,7 +16,7 @@ class KeyValueCache:
 
     >>> model, cache = al.models.GPT(50, 8, 16, 2, 4), al.models.KeyValueCache()
     >>> _ = model([3, 1], cache)
-    >>> np.allclose(model([4], cache), model([3, 1, 4])[2:], atol=1e-6)
+    >>> np.allclose(model([4], cache).value, model([3, 1, 4]).value[2:], atol=1e-6)
     True
     """
 

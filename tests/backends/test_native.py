@@ -128,3 +128,22 @@ def test_a_copy_stays_native():
     assert [(twin.backend, twin.step(X, Y)) for twin in twins] == [
         ("native", program.step(X, Y))
     ] * 2
+
+
+def test_threads_repeat_bit_for_bit_notice_a_bad_label_and_leave_blas_as_it_was(monkeypatch):
+    from threadpoolctl import threadpool_info
+
+    from autograd_lab.backends.native import tables, team
+
+    monkeypatch.setattr(team, "size", lambda: 3)
+    for name, value in {"WORTH_A_TEAM": 0, "SMALLEST_SHARED_TABLE": 0, "SMALLEST_PART": 1}.items():
+        monkeypatch.setattr(tables, name, value)
+    shared, run = [], team.run
+    monkeypatch.setattr(team, "run", lambda *arguments: (shared.append(1), run(*arguments)))
+    programs, before = [*pair(network), pair(network)[1]], threadpool_info()
+    losses = [[program.step(X, Y) for _ in range(200)] for program in programs]
+    close(losses[1], losses[0], 1e-4)
+    assert losses[1] == losses[2] and len(shared) == 400
+    assert all(library in threadpool_info() for library in before)
+    with pytest.raises(ValueError, match="label"):
+        programs[1].step(X, np.append(Y[:-1], 3))

@@ -5,7 +5,7 @@ import pytest
 
 import autograd_lab as al
 from autograd_lab import nn, optim
-from autograd_lab.backends.native import tables
+from autograd_lab.backends.native import tables, team
 from tests import random_graphs
 from tests.support import SAMPLES, close, varying
 
@@ -19,7 +19,7 @@ def native(function, *arrays, optimize=True):
 
 @pytest.mark.parametrize(("kind", "sample"), SAMPLES.values(), ids=SAMPLES.keys())
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_every_op_and_its_gradients(kind, sample, dtype):
+def test_every_op_and_its_gradients(kind, sample, dtype, threads):
     arrays, positions = sample.arrays(dtype), varying(kind, sample)
 
     def results(*given):
@@ -41,30 +41,23 @@ def test_every_op_and_its_gradients(kind, sample, dtype):
         close(actual, expected[name].value, 1e-4 if dtype == np.float32 else 1e-11)
 
 
+@pytest.fixture(params=[1, 3], ids=["one thread", "three threads"])
+def threads(request, monkeypatch):
+    """Even the smallest call is cut into parts."""
+    monkeypatch.setattr(team, "size", lambda: request.param)
+    for name in "WORTH_A_TEAM", "SMALLEST_SHARED_TABLE":
+        monkeypatch.setattr(tables, name, 0)
+    monkeypatch.setattr(tables, "SMALLEST_PART", 1)
+
+
 @pytest.mark.parametrize("seed", range(40))
-def test_random_graphs(seed):
+def test_random_graphs(seed, threads):
     random_graphs.check(seed, ["native"])
 
 
 EDGES = [0, -0.0, 1, -1, 1e-40, 1e-20, -1e-7, 0.3, 9.1, -17, 88.7, 88.8, -87.5, -103, -105, 3e38]
-UNARY = [
-    "exp",
-    "tanh",
-    "sigmoid",
-    "gelu",
-    "silu",
-    "elu",
-    "softplus",
-    "relu",
-    "abs",
-    "sign",
-    "floor",
-    "sqrt",
-    "log",
-    "log1p",
-    "expm1",
-    "sin",
-]
+UNARY = ["exp", "tanh", "sigmoid", "gelu", "silu", "elu", "softplus", "relu", "abs", "sign"]
+UNARY += ["floor", "sqrt", "log", "log1p", "expm1", "sin"]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -102,7 +95,7 @@ def test_softmax_keeps_its_limits_and_its_digits(function):
 
 
 @pytest.mark.parametrize("seed", range(150))
-def test_products_of_any_shape_and_layout(seed):
+def test_products_of_any_shape_and_layout(seed, threads):
     random = np.random.default_rng(seed)
     m, k, n = random.choice([1, 2, 3, 4, 5, 15, 16, 17, 33, 70, 130], 3)
     stacks = [(), (2, 1), (1, 3)] if seed % 3 == 0 else [()]
@@ -119,7 +112,7 @@ def test_products_of_any_shape_and_layout(seed):
 
 
 @pytest.mark.parametrize("zeros", [0.85, 0.99])
-def test_a_sparse_layer_at_any_batch_size_and_after_a_load(zeros):
+def test_a_sparse_layer_at_any_batch_size_and_after_a_load(zeros, threads):
     layer, other = (nn.prune(nn.Linear(150, 130), zeros) for _ in range(2))
     program = al.compile(layer, backend="native")
     for state in layer.state_dict(), other.state_dict():
@@ -154,7 +147,7 @@ MODELS = {
 
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("optimize", [True, False])
-def test_a_model_trains_alike_even_in_short_stretches(name, optimize, monkeypatch):
+def test_a_model_trains_alike_even_in_short_stretches(name, optimize, threads, monkeypatch):
     monkeypatch.setattr(tables, "STRETCH", 20_000)
     (shape, make), states = MODELS[name], []
     x = RANDOM.standard_normal(shape, np.float32)
