@@ -25,7 +25,7 @@ from autograd_lab.widgets.still import Still
 
 __all__ = ["LanguageExplorer"]
 
-MOST_TOKENS = 128  # a pass keeps all that it computes, and attention grows with the square
+MOST_TOKENS = 64  # a pass keeps all that it computes: about 2 MB a token in DistilGPT-2
 
 
 class LanguageExplorer:
@@ -136,7 +136,7 @@ class LanguageExplorer:
     def temperature(self, temperature: float) -> None:
         if not (isinstance(temperature, Real) and 0 <= temperature < math.inf):
             raise ValueError(f"temperature is a number from 0 up, not {temperature!r}.")
-        self._temperature = float(temperature)
+        self._temperature: float = float(temperature)
         self.refresh()
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 
 from autograd_lab.display import markup
 from autograd_lab.display.markup import Html
-from autograd_lab.widgets.language_explorer.parts import percent, remark, titled, token_text
+from autograd_lab.widgets.language_explorer.parts import percent, quoted, remark, titled
 from autograd_lab.widgets.language_explorer.scene import Scene
 
 MOST_DRAWN = 24
@@ -19,12 +19,12 @@ LETTER = 6.7  # the width of one, in pixels
 def attention(scene: Scene, is_still: bool = False) -> Html:
     weights, tokens = scene.run.weights[scene.layer][scene.head], scene.run.tokens
     is_off = (scene.layer, scene.head) in scene.run.off
-    title = f"Attention in layer {scene.layer}, head {scene.head}" + " (switched off)" * is_off
+    title = f"Attention in layer {scene.layer}, head {scene.head}" + " (off)" * is_off
     caption = "Each row shows how a token shares out its attention among the tokens so far."
     favourite = int(weights[-1].argmax())
     finding = [
         "The last token looks most at ",
-        token_text(scene, tokens[favourite]),
+        quoted(scene, tokens[favourite]),
         f" ({percent(weights[-1, favourite])}).",
     ]
     if len(tokens) > MOST_DRAWN:
@@ -55,7 +55,8 @@ def _triangle(scene: Scene, colour: str, ink: str, paper: str) -> str:
                 f'height="{side - 1}" rx="2" opacity="{0.06 + 0.94 * weights[i, j]:.2f}">'
                 f"<title>{tip}</title></rect>"
             )
-    turn = -60 if margin > 24 else 0  # single letters can stand upright
+    slant = -60 if side >= 16 else -90  # in narrow columns, slanted labels would touch
+    turn = slant if margin > 24 else 0  # single letters can stand upright
     for j, seen in enumerate(columns):
         shapes.append(
             _label(seen, margin + side * j + side // 2 + 3 * (not turn), bottom + 6, turn)

@@ -7,6 +7,7 @@ from autograd_lab.display.markup import Html, tag
 from autograd_lab.widgets.language_explorer.scene import Scene
 
 TARGET = markup.ORANGE
+RED = "#DC2F36"  # a pale vermilion would pass for the target's orange
 RING = f"border:2px solid {TARGET}"
 NO_RING = "border:2px solid transparent"
 ONE_LINE = "white-space:nowrap;overflow:hidden;text-overflow:ellipsis"
@@ -35,13 +36,19 @@ def token_text(scene: Scene, token: int) -> Html:
     return tag("span", markup.join(label.split("␣"), space), style=markup.MONOSPACE)
 
 
+def quoted(scene: Scene, token: int, colour: str = markup.GREY) -> Html:
+    """A token inside a sentence."""
+    style = f"{fill(colour, 0.4)};border-radius:4px;padding:0 3px;white-space:nowrap"
+    return tag("span", token_text(scene, token), style=style)
+
+
 def target_text(scene: Scene) -> Html:
-    style = f"{fill(TARGET, 0.4)};border-radius:4px;padding:0 3px;white-space:nowrap"
-    return tag("span", token_text(scene, scene.target), style=style)
+    return quoted(scene, scene.target, TARGET)
 
 
 def percent(probability: float) -> str:
-    """
+    """A probability in at most six characters.
+
     >>> percent(0.7132), percent(0.0004), percent(1e-9), percent(0), percent(1)
     ('71.3%', '0.04%', '<0.01%', '0%', '100%')
     """
@@ -49,6 +56,8 @@ def percent(probability: float) -> str:
         return f"{probability:.0%}"
     if probability < 1e-4:
         return "<0.01%"
+    if probability > 0.999:
+        return ">99.9%"
     return f"{probability:.2%}" if probability < 0.01 else f"{probability:.1%}"
 
 

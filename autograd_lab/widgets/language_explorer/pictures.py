@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from autograd_lab.display import markup
-from autograd_lab.display.markup import BLUE, GREY, VERMILION, Html, tag
+from autograd_lab.display.markup import BLUE, GREY, Html, tag
 from autograd_lab.widgets.language_explorer.attention_picture import attention
 from autograd_lab.widgets.language_explorer.parts import (
     NO_RING,
+    RED,
     RING,
     TARGET,
     cell,
@@ -23,21 +26,23 @@ from autograd_lab.widgets.language_explorer.parts import (
 from autograd_lab.widgets.language_explorer.scene import Scene, largest
 
 # The view lays buttons over the rows of two pictures, and needs their sizes in pixels.
-CANDIDATE_ROW, HEAD_ROW, HEAD_MARGIN = 24, 27, 34
+CANDIDATE_ROW, HEAD_ROW, HEAD_MARGIN = 24, 27, 44
 CAPTION = 51  # three lines, so that nothing jumps when the target's text changes
 GUESSES = 3
 MOST_NUMBERED_HEADS = 12
-SMALL = "font-size:11px;opacity:0.7"
+SMALL = "font-size:10.5px;opacity:0.7"
 RIGHT, CENTRE = "text-align:right", "text-align:center"
 
 
 def tokens(scene: Scene) -> Html:
     read, norms = scene.run.tokens, scene.gradients.tokens
-    chips = []
-    for token, norm, strength in zip(read, norms, norms / (norms.max() or 1)):
-        number = tag("div", markup.number(float(norm), 2), style="font-size:10px;line-height:13px")
+    steepest, chips = float(norms.max()) or 1, []
+    decimals = 1 - math.floor(math.log10(steepest))  # two digits for the largest
+    for token, norm in zip(read, norms.tolist()):
+        rounded = markup.number(round(norm, decimals))
+        number = tag("div", rounded, style="font-size:10px;line-height:13px")
         box = "display:inline-block;border-radius:5px;padding:2px 5px;margin:0 3px 3px 0"
-        style = f"{box};line-height:19px;{CENTRE};{fill(VERMILION, strength)}"
+        style = f"{box};line-height:19px;{CENTRE};{fill(RED, norm / steepest)}"
         chips.append(
             tag("div", token_text(scene, token), number, style=style, title=f"token {token}")
         )
@@ -48,9 +53,9 @@ def tokens(scene: Scene) -> Html:
     if any(map(scene.vocabulary.is_fragment, [*read, *scene.candidates])):
         remarks.append("A number in ⟨ ⟩ is a token that holds only part of a character.")
     caption = (
-        "The redder a token, the more a nudge to its vector moves the log-probability of ",
+        "The redder a token, the larger its gradient: a nudge to its vector matters more to ",
         target_text(scene),
-        " (the number is the gradient's norm).",
+        ".",
     )
     note = remark(" ".join(remarks)) if remarks else ""
     return markup.stack(titled("Tokens", *caption), markup.join(chips), note)
@@ -72,7 +77,10 @@ def candidates(scene: Scene) -> Html:
         ]
         marked = f"{fill(TARGET, 0.15)};border-radius:4px" if is_target else ""
         rows.append(row(*cells, height=CANDIDATE_ROW, style=marked))
-    caption = "These tokens are likeliest to come next, and the gradients explain the orange one."
+    caption = (
+        "These tokens are the likeliest to come next; click one to make it the orange target, "
+        "which the other views explain."
+    )
     header = [cell("probability", width="100%", style=RIGHT)]
     if off:
         header = [
@@ -91,46 +99,48 @@ def _bar(probability: float, colour: str, height: int) -> Html:
 def heads(scene: Scene) -> Html:
     """The heading, and a square for each head. The rows come last, for the view's buttons."""
     slopes = scene.gradients.heads
-    width, steepest = f"{100 / slopes.shape[1]:.3f}%", np.abs(slopes).max() or 1
+    working = (place for place in np.ndindex(slopes.shape) if place not in scene.run.off)
+    steepest = max((abs(slopes[place]) for place in working), default=0) or 1
+    width = f"{100 / slopes.shape[1]:.3f}%"
     has_numbers = slopes.shape[1] <= MOST_NUMBERED_HEADS
 
     def square(layer: int, head: int) -> Html:
         slope = float(slopes[layer, head])
         text = _short(slope) if has_numbers else "\xa0"
-        colour = fill(VERMILION if slope > 0 else BLUE, abs(slope) / steepest)
+        colour = fill(RED if slope > 0 else BLUE, abs(slope) / steepest)
         if (layer, head) in scene.run.off:
             text, colour = "off", f"{fill(GREY, 0.6)};font-weight:bold"
         style = f"margin:1px;line-height:{HEAD_ROW - 2}px;border-radius:4px;{colour}"
         return cell(tag("div", text, style=style), width=width)
 
     def line(name: object, cells: list[Html], height: int) -> Html:
-        label = cell(name, width=f"{HEAD_MARGIN}px", style=f"float:left;{SMALL}")
+        label = cell(name, width=f"{HEAD_MARGIN}px", style=f"float:left;text-align:left;{SMALL}")
         rest = tag("div", *cells, style=f"margin-left:{HEAD_MARGIN}px;font-size:10px")
         return row(label, rest, height=height, style=CENTRE)
 
     numbers = [cell(head, width=width, style="opacity:0.7") for head in range(slopes.shape[1])]
     rows = [
-        line(layer, [square(layer, head) for head in range(slopes.shape[1])], HEAD_ROW)
+        line(f"layer {layer}", [square(layer, head) for head in range(slopes.shape[1])], HEAD_ROW)
         for layer in range(len(slopes))
     ]
     caption = (
-        "Turning a red head up makes ",
+        "By the gradient, more of a red head's output makes ",
         target_text(scene),
-        " likelier and a blue one less likely (the number is the gradient for a gate that "
-        "multiplies the head's output).",
+        " likelier, and more of a blue one's makes it less likely; click a head to look inside.",
     )
     heading = titled("Heads", *caption, least_height=CAPTION)
-    return markup.stack(heading, line("layer", numbers, 16), *rows)
+    return markup.stack(heading, line("head", numbers, 16), *rows)
 
 
 def _short(slope: float) -> str:
-    """
+    """A number that fits a head's square.
+
     >>> _short(0.256), _short(-0.001), _short(-1.26), _short(31.2)
-    ('.26', '0', '−1.3', '31')
+    ('.26', '0', '-1.3', '31')
     """
     size = round(abs(slope), 2)
     text = f"{size:.2f}"[1:] if size < 1 else f"{size:.1f}" if size < 10 else f"{size:.0f}"
-    return "−" * (slope < 0) + text if size else "0"
+    return "-" * (slope < 0) + text if size else "0"
 
 
 def forecast(scene: Scene) -> Html:
@@ -140,18 +150,18 @@ def forecast(scene: Scene) -> Html:
     change, switch = (slope, "on") if (layer, head) in scene.run.off else (-slope, "off")
     words = (
         f"The gradient estimates that switching layer {layer}, head {head} {switch} changes the "
-        f"log-probability by {_signed(change)}."
+        f"target's log-probability by {_signed(change)}."
     )
     if off := len(scene.run.off):
         now, whole = (run.log_probabilities[scene.target] for run in (scene.run, scene.whole))
         words += (
             f" Having {markup.count(off, 'head')} off really changed it by {_signed(now - whole)}."
         )
-    return remark(words, least_height=34)
+    return remark(words, least_height=51)
 
 
 def _signed(number: float) -> str:
-    return f"{number + 0.0:+.3g}".replace("-", "−", 1 if number < 0 else 0)
+    return ("−" if number < 0 else "+") + markup.number(abs(float(number)), 2)
 
 
 def lens(scene: Scene) -> Html:
@@ -160,7 +170,7 @@ def lens(scene: Scene) -> Html:
         style = f"{fill(BLUE, probability)};{ring};border-radius:5px;margin:1px;padding:0 2px"
         chip = cell(token_text(scene, token), width="98%", style=f"{style};line-height:21px")
         tip = f"{scene.vocabulary.label(token)}: {percent(probability)}"
-        return cell(chip, width="20%", style="font-size:12px;text-overflow:clip", title=tip)
+        return cell(chip, width="19%", style="font-size:12px;text-overflow:clip", title=tip)
 
     rows = []
     for depth, chances in enumerate(scene.run.lens):
@@ -170,8 +180,8 @@ def lens(scene: Scene) -> Html:
         cells = [
             cell(f"layer {depth - 1}" if depth else "input", width="13%", style=SMALL),
             *guesses,
-            cell(width=f"{20 * (GUESSES - len(guesses))}%"),
-            cell(percent(chance), width="14%", style=f"{RIGHT};font-size:12px"),
+            cell(width=f"{19 * (GUESSES - len(guesses))}%"),
+            cell(percent(chance), width="17%", style=f"{RIGHT};font-size:12px"),
             cell(f"{rank:,}", width="13%", style=f"{RIGHT};{SMALL}"),
         ]
         rows.append(row(*cells, height=HEAD_ROW))

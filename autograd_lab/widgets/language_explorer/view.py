@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -53,14 +54,16 @@ class View(widgets.VBox):  # type: ignore[misc]
     def _make_prediction_controls(self, rows: int) -> None:
         explorer = self.explorer
         self.candidate_buttons = [
-            self._button(f"candidate {row + 1}", "", "Explain this token", self._chooser(row))
+            self._button(
+                f"candidate {row + 1}", "", "Make this token the target", self._chooser(row)
+            )
             for row in range(rows)
         ]
         self.temperature = widgets.FloatSlider(1, max=HOTTEST, step=0.05, description="Temperature")
         self._on_edit(self.temperature, lambda value: setattr(explorer, "temperature", value))
-        self.other = widgets.Text(placeholder="Explain another token", continuous_update=False)
-        self._on_edit(self.other, lambda text: setattr(explorer, "target", text or None))
-        tip = "Add the orange token to the prompt"
+        self.other = widgets.Text(placeholder="Another target", continuous_update=False)
+        self._on_edit(self.other, self._choose_other)
+        tip = "Add the target to the prompt"
         self.append_button = self._button("Append", "plus", tip, self._append)
         tip = "Draw a token with these probabilities, and add it to the prompt"
         self.sample_button = self._button("Sample", "random", tip, explorer.sample)
@@ -79,7 +82,8 @@ class View(widgets.VBox):  # type: ignore[misc]
         tip = "Switch every head on again"
         self.all_on_button = self._button("All on", "undo", tip, self._switch_all_on)
         tip = "Open the selected head's layer in the Stepper"
-        self.open_button = self._button("Step through", "step-forward", tip, self._open_block)
+        name = "Step through the selected layer"
+        self.open_button = self._button(name, "step-forward", tip, self._open_block)
 
     def _button(self, name: str, icon: str, tip: str, action: Callable[[], None]) -> Any:
         button = widgets.Button(description=name, icon=icon, tooltip=tip)
@@ -97,9 +101,11 @@ class View(widgets.VBox):  # type: ignore[misc]
         try:
             action()
         except Exception as error:  # in a callback it would vanish
+            if self.prompt.value == self.explorer.prompt:
+                self.draw()  # the cause may be a change to the model
+            else:
+                self._mark("al-failed")  # the pictures are not of what is typed
             self.message.value = notice(f"{type(error).__name__}: {error}")
-            if self.prompt.value != self.explorer.prompt:  # the pictures are not of what is typed
-                self._mark("al-failed")
 
     def _read_prompt(self) -> None:
         if self.prompt.value == self.explorer.prompt:
@@ -113,6 +119,10 @@ class View(widgets.VBox):  # type: ignore[misc]
                 self.explorer.target = self.shown.candidates[row]
 
         return choose
+
+    def _choose_other(self, text: str) -> None:
+        if text:
+            self.explorer.target, self.other.value = text, ""
 
     def _append(self) -> None:
         if self.shown:  # what the student sees, even if the model has changed its mind since
@@ -133,6 +143,7 @@ class View(widgets.VBox):  # type: ignore[misc]
 
     def _open_block(self) -> None:
         self._close_block()
+        gc.collect()  # Python would let many closed Steppers pile up, with all their arrays
         self.draw()
         if scene := self.shown:
             caption = (
@@ -190,7 +201,6 @@ class View(widgets.VBox):  # type: ignore[misc]
         self.head_switch.description = "Head on" if (scene.layer, scene.head) in off else "Head off"
         self.layer_switch.description = "Layer on" if self._layer_heads() <= off else "Layer off"
         self.all_on_button.disabled = not off
-        self.other.value = ""
 
     def _give_up(self, reason: str) -> None:
         self.message.value, self.shown = reason, None
@@ -199,7 +209,8 @@ class View(widgets.VBox):  # type: ignore[misc]
 
     def _mark(self, state: str | None) -> None:
         """The style rules dim what is out of date."""
-        self.results._dom_classes = (state,) if state else ()
+        for name in ("al-waiting", "al-failed"):
+            (self.results.add_class if name == state else self.results.remove_class)(name)
 
 
 def _close(widget: Any) -> None:
