@@ -8,16 +8,20 @@ import pytest
 from tests.course.solutions import NAMES, SECOND, answers, marked_cells
 
 HIDDEN = "### BEGIN HIDDEN TESTS"
-A1, A2, A3, A4, A5, A6 = NAMES[:6]
+A1, A2, A3, A4, A5, A6, A7, A8, A9 = NAMES[:9]
 
 
 def failures(name, written, last=None):
-    """Run an assignment up to the check `last`. Gives the visible and the hidden parts' errors."""
+    """Run every check, or only the check `last`. Gives the visible and the hidden parts' errors."""
     names, visible, hidden = {"__name__": "__main__"}, {}, {}
     for source, kind in marked_cells(name):
         cell = kind["grade_id"]
         if not kind["grade"]:
             exec(written.get(cell, source), names)
+            continue
+        if last not in (None, cell):  # a later check may call the functions that this one defines
+            functions = [node for node in ast.parse(source).body if type(node) is ast.FunctionDef]
+            exec(compile(ast.Module(functions, []), cell, "exec"), names)
             continue
         for part, errors in zip(source.split(HIDDEN), (visible, hidden), strict=True):
             try:
@@ -89,6 +93,66 @@ SLIPS = [  # the assignment, the check, right code, what a student wrote, words 
     (A6, "mask", "round(sparsity", "int(sparsity", "should be dropped"),
     (A6, "sparse-forward", "(len(x), outputs)", "(len(x), max(rows) + 1)", "shape"),
     (A6, "sparse-backward", "np.zeros(x.shape)", "np.zeros((len(x), max(columns) + 1))", "shape"),
+    (A7, "rnn", "d_h * (1 - s.h**2)", "d_h", "d_x"),
+    (A7, "rnn", "return d_z @ s.w_x, d_z @ s.w_h,", "return d_z @ s.w_x, d_z @ s.w_h.T,", "d_h_prev"),  # noqa: E501
+    (A7, "rnn", "d_z.sum(axis=0)", "d_z.mean(axis=0)", "constant factor"),
+    (A7, "memory", "d_c_later + d_h", "d_h", "d_c fails"),
+    (A7, "memory", "(1 - squashed**2)", "(1 - s.h**2)", "With d_c_later = 0, d_c"),
+    (A7, "memory", "d_c * s.c_prev", "d_c * s.c", "d_f"),
+    (A7, "memory", "np.tanh(s.c)", "np.tanh(s.c, out=s.c)", "changed a step's `c`"),
+    (A7, "step", "1 - s.g**2", "s.g * (1 - s.g)", "block of d_z for g"),
+    (A7, "step", "[d_i, d_f, d_g, d_o]", "[d_i, d_f, d_o, d_g]", "block of d_z for g"),
+    (A7, "time", "total + term for", "term for", "T = 3.*d_w_x"),
+    (A7, "time", "d_h + d_output,", "d_h + d_output * (s is steps[-1]),", "reads outputs, d_xs"),
+    (A7, "time", "d_h + d_output,", "d_h.__iadd__(d_output),", "argument number 2 in place"),
+    (A7, "time", "d_xs[::-1]", "d_xs", "T = 3.*d_xs"),
+    (A7, "padding", "np.where(real, d_h_prev, d_h)", "d_h_prev", "d_h must go around"),
+    (A7, "padding", "np.where(real, d_c_prev, d_c)", "d_c_prev", "d_c must go around"),
+    (A7, "padding", "d_h_prev, d_h)", "d_h_prev, d_h + d_outputs[t])", "reads outputs"),
+    (A7, "padding", "t < lengths", "t <= lengths", r"lengths \[3, 1\]"),
+    (A8, "heads", "(len(x), heads, -1).swapaxes(0, 1)", "(heads, len(x), -1)", "split_heads"),
+    (A8, "heads", "x.swapaxes(0, 1).reshape", "x.reshape", "merged"),
+    (A8, "mask", "np.arange(keys - queries, keys)", "np.arange(queries)", "at position 3"),
+    (A8, "mask", "<= positions", "< positions", "from 0 to 0"),
+    (A8, "attend", "np.sqrt(q.shape[2])", "np.sqrt(len(q) * q.shape[2])", "the scale"),
+    (A8, "attend", "scores, -np.inf)", "scores, 0)", "the mask"),
+    (A8, "attend", "scores.max(axis=2, keepdims=True)", "scores.max()", "its own largest"),
+    (A8, "cache", "+= k.shape[1]", "+= 1", "Count tokens"),
+    (A8, "cache", "self.keys.append(k)", "self.keys.insert(0, k)", "4 tokens in this cache, keys"),
+    (A8, "cache", "0, [], []", '0, *globals().setdefault("kept", ([], []))', "should have shape"),
+    (A8, "size", "tokens * width", "tokens * width * heads", "6 arrays"),
+    (A8, "layer", "attend(q, keys, values)", "attend(q, k, v)", "3 tokens in the cache"),
+    (A8, "positions", "start = caches[0].length", "start = 0", "positions 5 to 6"),
+    (A8, "positions", "block(x, layer, cache)", "block(x, layer, caches[0])", "its own cache"),
+    (A8, "generate", "if len(text) > gpt.context", "if True", "only once"),
+    (A8, "generate", "caches)[-1]", "caches)[0]", "but you give"),
+    (A8, "generate", "list(prompt)", "prompt", "Leave the prompt"),
+    (A8, "window", "text[-gpt.context :]", "text[: gpt.context]", "but you give"),
+    (A9, "cost", "step.inputs[0].shape[-1]", "step.inputs[1].shape[0]", "The products in this block"),  # noqa: E501
+    (A9, "cost", "2 * step.output.size * step.inputs[0].shape[-1]", "step.op.flops(step.output, *step.inputs)", "called flops"),  # noqa: E501
+    (A9, "fixed", "step.op.pure and ", "", "random draw"),
+    (A9, "fixed", "x in fixed or ", "", "left it out"),
+    (A9, "fixed", "all(known)", "any(known)", "depends on data"),
+    (A9, "cancel", ' and step.output.dtype.kind == "i"', "", "from nan"),
+    (A9, "cancel", "a.broadcast_to(step.output.shape)", "a", "a was broadcast.*shape"),
+    (A9, "cancel", "b is taken", "b is taken or before.made_by(b) and before.made_by(taken)", "two random draws"),  # noqa: E501
+    (A9, "reorder", " and before.uses(x) == 1", "", "is shared.*raises the FLOPs"),
+    (A9, "reorder", "right_first < left_first", "True", "never ends|raises the FLOPs"),
+    (A9, "reorder", "n * m * (k + p), k * p * (m + n)", "n * k * m, k * m * p", "FLOPs"),
+    (A9, "reorder", " and all(x.ndim == 2 for x in chain)", "", "is a vector"),
+    (A9, "scale", " or s.ndim > 1", "", "each row.*changes a result"),
+    (A9, "scale", " or y.shape != step.output.shape", "", "one column.*raises the FLOPs"),
+    (A9, "scale", " or before.uses(y) > 1", "", "is shared.*raises the FLOPs"),
+    (A9, "scale", " or w.ndim != 2", "", "is a vector.*changes a result"),
+    (A9, "scale", "w.value * s", "w.value * s.astype(float)", "float64 of shape"),
+    (A9, "scale", "np.isfinite(scaled)", "np.isfinite(s)", "overflows float16"),
+    (A9, "scale", " if np.isfinite(scaled).all() else None", "", "infinite.*to nan"),
+    (A9, "shifts", "elif shifted is step.inputs[0]", "else", "y is what is subtracted"),
+    (A9, "shifts", " and np.isfinite(b + c).all()", "", "to inf"),
+    (A9, "norm", "y * s + b * s", "y * s + b", "changes a result"),
+    (A9, "norm", " or before.uses(total) != 1", "", "is shared"),
+    (A9, "norm", " or total.shape != step.output.shape", "", "broadcasts the sum"),
+    (A9, "norm", " or not np.isfinite(b * s).all()", "", "to nan"),
 ]
 # fmt: on
 
@@ -104,8 +168,10 @@ def returns():
     for name in NAMES:
         cells = marked_cells(name)
         for position, (source, kind) in enumerate(cells):
-            # The inner function of `shrink` is the solution's own, and no task.
-            for found in re.finditer(r"return (?!nn.Sparse)", source if kind["solution"] else ""):
+            # The inner function of `shrink` is the solution's own, and no task. Neither is that
+            # of `reorder`, and a rule's `return None` gives no result that could be missed.
+            needed = r"return (?!nn.Sparse|product.inputs|None)"
+            for found in re.finditer(needed, source if kind["solution"] else ""):
                 check = next(later["grade_id"] for _, later in cells[position:] if later["grade"])
                 without = source[: found.start()] + source[found.end() :]
                 yield pytest.param(name, {kind["grade_id"]: without}, check, id=f"{name}-{check}")

@@ -17,9 +17,13 @@ from IPython.core.formatters import DisplayFormatter
 
 # The quick start is one training run, which each of its cells takes further.
 _INDEX, _QUICK_START, *LESSONS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
+# These download weights, so tests/pretrained runs them.
+PRETRAINED = [path for path in LESSONS if path.stem in ("26_inside_gpt2", "27_pretrained_resnet")]
 CHECK = re.compile(r"gradcheck|check_gradient|allclose|isclose|array_equal|except ")
 
-each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
+
+def each(paths):
+    return pytest.mark.parametrize("path", paths, ids=lambda path: path.stem)
 
 
 def read_cells(path, kind):
@@ -56,8 +60,7 @@ def names(monkeypatch):
         yield {"__name__": "__main__"}
 
 
-@each_lesson
-def test_a_cell_says_the_same_after_run_all_and_when_run_twice(path, names):
+def check_reruns(path, names):
     cells = read_cells(path, "code")
     at_first = [run(cell.source, names) for cell in cells]
     for answer in answers(path):
@@ -71,7 +74,12 @@ def test_a_cell_says_the_same_after_run_all_and_when_run_twice(path, names):
             assert run(cell.source, names) == expected, f"run twice:\n{cell.source}"
 
 
-@each_lesson
+@each([path for path in LESSONS if path not in PRETRAINED])
+def test_a_cell_says_the_same_after_run_all_and_when_run_twice(path, names):
+    check_reruns(path, names)
+
+
+@each(LESSONS)
 def test_no_checking_cell_is_left_out(path):
     for cell in filter(is_skipped, read_cells(path, "code")):
         printed = "".join(output.get("text", "") for output in cell.outputs)

@@ -72,6 +72,26 @@ MISTAKES = {
             "shape",
         ),
     ],
+    "a7_lstm_backward": [
+        ("(1 - s.h**2)", "al.grad(lambda z: al.tanh(z).sum())(s.z)", ["rnn"], "yours to write"),
+        ("total + term for", "term for", ["time"], "d_w_x"),
+        ("np.where(real, d_c_prev, d_c)", "d_c_prev", ["padding"], "reads c_last"),
+    ],
+    "a8_attention_cache": [
+        ("2 * layers * tokens", "al.multiply(2, layers).item() * tokens", ["size"], "yours to"),
+        ("scores.max(axis=2, keepdims=True)", "0", ["attend"], "not finite"),
+        ("if len(text) > gpt.context", "if True", ["generate", "window"], "only once"),
+    ],
+    "a9_compiler_pass": [
+        (
+            "2 * step.output.size * step.inputs[0].shape[-1]",
+            "step.op.flops(step.output, *step.inputs)",
+            ["cost"],
+            "called flops",
+        ),
+        ("step.op.pure and ", "", ["fixed"], "random draw"),
+        (" or s.ndim > 1", "", ["scale"], "for each row"),
+    ],
 }
 
 

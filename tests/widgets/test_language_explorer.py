@@ -262,6 +262,15 @@ def test_the_controls_and_the_attributes_follow_each_other():
     assert (view.head_buttons.index, view.temperature.value) == (1, 7)
 
 
+def test_the_gradients_estimate_stands_beside_the_real_change():
+    explorer = explore()
+    estimate = -explorer.head_gradients[2].sum()
+    explorer.switched_off = [(2, 0), (2, 1)]
+    change = np.log(explorer.probabilities / explorer.whole_probabilities)[explorer.target]
+    shown = re.findall(r"by ([+-][\d.]*\d)", words(explorer.widget.forecast).replace("−", "-"))
+    np.testing.assert_allclose([*map(float, shown)], [estimate, change], rtol=0.05)
+
+
 def test_samples_follow_the_probabilities():
     explorer, drawn = explore(gpt(layers=1), prompt="a", temperature=0.5), []
     expected = explorer.probabilities

@@ -100,7 +100,7 @@ def heads(scene: Scene) -> Html:
     """The heading, and a square for each head. The rows come last, for the view's buttons."""
     slopes = scene.gradients.heads
     working = (place for place in np.ndindex(slopes.shape) if place not in scene.run.off)
-    steepest = max((abs(slopes[place]) for place in working), default=0) or 1
+    steepest = max((abs(slopes.item(place)) for place in working), default=0) or 1
     width = f"{100 / slopes.shape[1]:.3f}%"
     has_numbers = slopes.shape[1] <= MOST_NUMBERED_HEADS
 
@@ -144,19 +144,19 @@ def _short(slope: float) -> str:
 
 
 def forecast(scene: Scene) -> Html:
-    """What the selected head's gradient expects, and what switching heads off has really done."""
-    layer, head = scene.layer, scene.head
-    slope = float(scene.gradients.heads[layer, head])
-    change, switch = (slope, "on") if (layer, head) in scene.run.off else (-slope, "off")
-    words = (
-        f"The gradient estimates that switching layer {layer}, head {head} {switch} changes the "
-        f"target's log-probability by {_signed(change)}."
-    )
-    if off := len(scene.run.off):
+    """What the whole model's gradients expect of switching heads off, and what really happened."""
+    slopes, off = scene.whole.gradients(scene.target).heads, scene.run.off
+    which = f"layer {scene.layer}, head {scene.head}"
+    estimate, outcome = -slopes[scene.layer, scene.head], ""
+    if off:
         now, whole = (run.log_probabilities[scene.target] for run in (scene.run, scene.whole))
-        words += (
-            f" Having {markup.count(off, 'head')} off really changed it by {_signed(now - whole)}."
-        )
+        which = markup.count(len(off), "head")
+        estimate = -sum(slopes[head] for head in sorted(off))
+        outcome = f" It really changed by {_signed(now - whole)}."
+    words = (
+        f"The gradient estimates that switching {which} off changes the target's log-probability "
+        f"by {_signed(estimate)}.{outcome}"
+    )
     return remark(words, least_height=51)
 
 

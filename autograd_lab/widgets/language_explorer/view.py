@@ -158,6 +158,8 @@ class View(widgets.VBox):  # type: ignore[misc]
     def _close_block(self) -> None:
         if self.block.children:
             stepper, self.block.children = self.block.children[-1], []
+            playing = "playing" if stepper.play.has_trait("playing") else "_playing"  # 8 or 7
+            setattr(stepper.play, playing, False)  # or else the page would play on
             _close(stepper)
 
     def draw(self) -> None:
@@ -183,11 +185,11 @@ class View(widgets.VBox):  # type: ignore[misc]
             self._mark("al-waiting")
             self._close_block()
         self._match_controls(scene)
-        self.forecast.value = pictures.forecast(scene)
         self.tokens.value = pictures.tokens(scene)
         if is_new:
             self.heads.value = pictures.heads(scene)
             self.lens.value = pictures.lens(scene)
+        self.forecast.value = pictures.forecast(scene)
         is_retrained = before and before.version is not scene.version
         self.message.value = notice(CHANGED, markup.BLUE, "status") if is_retrained else ""
         self.shown = scene
