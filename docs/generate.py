@@ -1,6 +1,7 @@
 """Writes api.md, ops.md and coming-from.md: `python docs/generate.py [folder]`."""
 
 import inspect
+import re
 import sys
 from pathlib import Path
 
@@ -19,7 +20,8 @@ def signature(name, thing):
     except ValueError:  # an exception class
         return name
     bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
-    return f"{name}{inspect.Signature(bare)}".replace("<class 'numpy.float32'>", "float32")
+    text = f"{name}{inspect.Signature(bare)}".replace("<class 'numpy.float32'>", "float32")
+    return re.sub(r"<function (\w+) at \w+>", r"\1", text)
 
 
 def prose(thing):

@@ -122,7 +122,8 @@ class BufferPlan:
 
     def _allocate(self, size: int, free: list[tuple[int, int]]) -> int:
         best = bisect.bisect_left(free, (size,))
-        if best < len(free) and free[best][0] <= 4 * size:
+        # Or a small value, such as a mask, would block a large buffer for as long as it lives.
+        if best < len(free) and free[best][0] <= 3 * size:
             return -free.pop(best)[1]
         self.buffer_sizes.append(size)
         return len(self.buffer_sizes) - 1

@@ -8,8 +8,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import safetensors
-
 from autograd_lab.core.arrays import Array
 from autograd_lab.errors import ShapeError
 from autograd_lab.nn import Module
@@ -74,6 +72,8 @@ class Weights:
             self.names = set(file.keys())
 
     def _opened(self) -> Any:
+        import safetensors  # here, to keep it out of every program's start-up time
+
         try:
             return safetensors.safe_open(self.path, "np")
         except safetensors.SafetensorError as error:

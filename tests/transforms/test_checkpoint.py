@@ -64,9 +64,11 @@ def test_it_differentiates_twice(mode):
         close(*pair)
 
 
-def deep(wrap):
+def deep(wrap, more=()):
     al.seed(0)
-    layers = [[f for _ in range(6) for f in (nn.Linear(32, 32), nn.Tanh())] for _ in range(6)]
+    layers = [
+        [f for _ in range(6) for f in (nn.Linear(32, 32), nn.Tanh(), *more)] for _ in range(6)
+    ]
     blocks = [nn.Sequential(*block) for block in layers]
 
     def loss(h):
@@ -83,6 +85,13 @@ def test_six_blocks_of_six_layers_take_half_the_memory_for_a_third_more_arithmet
     thrifty, plain = (graph.compile().schedule("backward", batch=256) for graph in graphs)
     assert thrifty.memory_plan.peak_bytes <= plain.memory_plan.peak_bytes / 2
     assert 1.2 * plain.flops < thrifty.flops <= 1.4 * plain.flops
+
+
+def test_the_masks_of_dropout_take_no_more_room_than_they_need():
+    x, activation = al.input("x", (None, 32)), 4096 * 32 * 4
+    graph = al.Graph(loss=deep(al.checkpoint, [nn.Dropout(0.1)])(x))
+    # Six checkpoints, two values in each of a block's layers, and 36 masks of a quarter the size.
+    assert graph.compile().schedule("backward", batch=4096).peak_bytes < 28 * activation
 
 
 def test_it_saves_memory_in_eager_code_too():
