@@ -74,6 +74,7 @@ def check_reruns(path, names):
             assert run(cell.source, names) == expected, f"run twice:\n{cell.source}"
 
 
+@pytest.mark.slow
 @each([path for path in LESSONS if path not in PRETRAINED])
 def test_a_cell_says_the_same_after_run_all_and_when_run_twice(path, names):
     check_reruns(path, names)
