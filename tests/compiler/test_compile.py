@@ -10,8 +10,7 @@ import pytest
 
 import autograd_lab as al
 from autograd_lab import nn, optim
-from autograd_lab.runtime import cache
-from autograd_lab.runtime import program as program_module
+from autograd_lab.runtime import cache, dispatch
 from tests.support import MODES, batch, close, same_state, value_and_gradients
 
 X, Y = batch()
@@ -30,10 +29,8 @@ def program(model):
 @pytest.fixture
 def lowered(monkeypatch):
     """The kinds of call that have been compiled."""
-    kinds, lower = [], program_module.lower
-    monkeypatch.setattr(
-        program_module, "lower", lambda *args: kinds.append(args[1]) or lower(*args)
-    )
+    kinds, lower = [], dispatch.lower
+    monkeypatch.setattr(dispatch, "lower", lambda *args: kinds.append(args[1]) or lower(*args))
     return kinds
 
 

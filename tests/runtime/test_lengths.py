@@ -5,8 +5,7 @@ import pytest
 
 import autograd_lab as al
 from autograd_lab import nn, optim
-from autograd_lab.runtime import lengths
-from autograd_lab.runtime import program as program_module
+from autograd_lab.runtime import dispatch, lengths
 from benchmarks.transforms import Transformer
 from tests.support import close
 
@@ -15,8 +14,8 @@ RANDOM = np.random.default_rng(0)
 
 @pytest.fixture
 def lowered(monkeypatch):
-    calls, lower = [], program_module.lower
-    monkeypatch.setattr(program_module, "lower", lambda *args: calls.append(1) or lower(*args))
+    calls, lower = [], dispatch.lower
+    monkeypatch.setattr(dispatch, "lower", lambda *args: calls.append(1) or lower(*args))
     return calls
 
 
