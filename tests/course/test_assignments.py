@@ -135,6 +135,7 @@ SLIPS = [  # the assignment, the check, right code, what a student wrote, words 
     (A9, "fixed", "all(known)", "any(known)", "depends on data"),
     (A9, "cancel", ' and step.output.dtype.kind == "i"', "", "from nan"),
     (A9, "cancel", "a.broadcast_to(step.output.shape)", "a", "a was broadcast.*shape"),
+    (A9, "cancel", "a.broadcast_to(step.output.shape)", "a.broadcast_to(step.output.shape) if a is addition.inputs[0] else a", "broadcast, on the right"),  # noqa: E501
     (A9, "cancel", "b is taken", "b is taken or before.made_by(b) and before.made_by(taken)", "two random draws"),  # noqa: E501
     (A9, "reorder", " and before.uses(x) == 1", "", "is shared.*raises the FLOPs"),
     (A9, "reorder", "right_first < left_first", "True", "never ends|raises the FLOPs"),
@@ -144,6 +145,7 @@ SLIPS = [  # the assignment, the check, right code, what a student wrote, words 
     (A9, "scale", " or y.shape != step.output.shape", "", "one column.*raises the FLOPs"),
     (A9, "scale", " or before.uses(y) > 1", "", "is shared.*raises the FLOPs"),
     (A9, "scale", " or w.ndim != 2", "", "is a vector.*changes a result"),
+    (A9, "scale", "x, w = product.inputs", "x, w = sorted(product.inputs, key=lambda v: isinstance(v, Literal))", "w stands on the left.*changes a result"),  # noqa: E501
     (A9, "scale", "w.value * s", "w.value * s.astype(float)", "float64 of shape"),
     (A9, "scale", "np.isfinite(scaled)", "np.isfinite(s)", "overflows float16"),
     (A9, "scale", " if np.isfinite(scaled).all() else None", "", "infinite.*to nan"),
@@ -153,6 +155,7 @@ SLIPS = [  # the assignment, the check, right code, what a student wrote, words 
     (A9, "norm", " or before.uses(total) != 1", "", "is shared"),
     (A9, "norm", " or total.shape != step.output.shape", "", "broadcasts the sum"),
     (A9, "norm", " or not np.isfinite(b * s).all()", "", "to nan"),
+    (A9, "norm", "np.isfinite(b * s)", "np.isfinite(s)", "overflows float16"),
 ]
 # fmt: on
 
@@ -161,6 +164,17 @@ SLIPS = [  # the assignment, the check, right code, what a student wrote, words 
 def test_a_slip_shows_in_the_visible_check(name, check, right, written, words):
     visible, _ = failures(name, answers(name, (right, written)), last=f"test-{check}")
     assert re.search(words, visible[f"test-{check}"]), visible
+
+
+def test_a_backward_pass_may_use_up_its_list_of_steps():
+    written = answers(A7)
+    (cell,) = (cell for cell, source in written.items() if "def lstm_backward" in source)
+    written[cell] += """
+keeps_the_list = lstm_backward
+def lstm_backward(d_outputs, d_h_last, d_c_last, steps):
+    return keeps_the_list(d_outputs, d_h_last, d_c_last, [steps.pop(0) for _ in d_outputs])
+"""
+    assert failures(A7, written, last="test-time") == ({}, {})
 
 
 def returns():
