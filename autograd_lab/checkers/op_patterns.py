@@ -135,7 +135,10 @@ class OpEvidence:
             # A window slides along one axis of the output, or along two that are neighbours.
             slides = [*((axis,) for axis in range(ndim)), *itertools.pairwise(range(ndim))]
             if any(map(self.keeps_one_window, slides)):
-                yield Mistake.OVERWRITE, "of the windows that share an element, one counts"
+                yield (
+                    Mistake.OVERWRITE,
+                    "of the windows or time steps that use an element, one counts",
+                )
         paths = [self.numbers.at_places(path) for path in self.call.paths(self.position)]
         if is_part_of_sum(self.numbers.yours, paths):
             yield Mistake.OVERWRITE, "the input forks, and a path is left out"

@@ -54,7 +54,7 @@ def look(role: str, dead: bool = False) -> dict[str, str]:
         "color": FADED if dead else colour,
         "fillcolor": PAPER if dead else pale(colour),
         "peripheries": "2" if role == "output" else "1",
-    }
+    } | ({"margin": "0.18,0.08"} if role == "folded" else {})  # its side faces take up room
 
 
 def text(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,10 @@ Hook = Callable[..., Tensor]
 
 def unchanged(name: str, x: Tensor, layer: int = 0) -> Tensor:
     return x
+
+
+def in_layer(hook: Hook, layer: int) -> Hook:
+    return lambda name, x: hook(name, x, layer)
 
 
 class SelfAttention(nn.Module):
@@ -121,10 +124,10 @@ class GPT(nn.Module):
             raise ShapeError(f"{stop} tokens are more than this GPT's context of {self.context}")
         x = self.dropout(self.tokens(tokens) + self.positions(start + ops.arange(tokens.shape[-1])))
         for layer, block in enumerate(self.blocks):
-            x = block(hook("stream", x, layer=layer), cache, partial(hook, layer=layer))
+            x = block(hook("stream", x, layer), cache, in_layer(hook, layer))
         if cache:
             cache.length = stop
-        return hook("stream", x, layer=len(self.blocks))
+        return hook("stream", x, len(self.blocks))
 
     def unembed(self, x: Any) -> Tensor:
         """The logits for vectors of the stream: how well each matches each token's embedding."""

@@ -41,6 +41,8 @@ class Dispatcher(ABC):
     _optimize: bool
     _backend: str
     _cache: Cache
+    # These follow from the rest, and are large. Code that mentions a program does not watch them.
+    _derived = ("_cache", "_versions", "_graphs")
 
     @abstractmethod
     def _plan(self, kind: str, fed: Fed) -> Plan:

@@ -235,7 +235,7 @@ class Reach:
                 visited.add(key)
                 if isinstance(thing, type):
                     self._visit_member(thing, key, value, name)
-                elif key not in ("_flag", "_stored"):
+                elif key not in ("_flag", "_stored", *getattr(type(thing), "_derived", ())):
                     self._note(entry(own, key, f"{name}.", is_reported), is_reported)
         if not isinstance(thing, (type, ModuleType, FunctionType)):
             for key in (set(dir(thing)) if reads_any else self.lines.keys()) - visited:

@@ -54,7 +54,7 @@ class Setting:
             description=label,
             continuous_update=False,  # or the page would send back what `follow` has set
             style={"description_width": "initial"},
-            layout={"width": "280px"},
+            layout={"width": "280px", "margin": "2px 12px 2px 2px"},
         )
         self.follow()
         live.on_edit(self.slider, self._set)

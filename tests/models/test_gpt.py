@@ -104,9 +104,9 @@ def test_draws_follow_the_temperature_within_the_top_k():
 def test_a_hook_sees_and_replaces_inner_values():
     model, shapes = lively(), {}
 
-    def without_a_head(name, x, layer):
-        shapes[name, layer] = x.shape
-        return x * [[[1]], [[0]], [[1]], [[1]]] if (name, layer) == ("heads", 1) else x
+    def without_a_head(name, x, depth):  # the parameters may have any names
+        shapes[name, depth] = x.shape
+        return x * [[[1]], [[0]], [[1]], [[1]]] if (name, depth) == ("heads", 1) else x
 
     logits = model(TOKENS, hook=without_a_head)
     assert len(shapes) == 7 and shapes["attention", 0] == (3, 4, 12, 12) and ("stream", 2) in shapes

@@ -5,6 +5,7 @@ import pytest
 
 import autograd_lab as al
 from autograd_lab import optim
+from autograd_lab.tracing.reach import Reach
 from autograd_lab.widgets import trainer_tabs
 from tests.training.makers import DIGITS, RING, denoiser, gan, mlp, sequences, tagger, vae
 from tests.training.programs import blobs, classifier, state_of
@@ -198,6 +199,19 @@ def test_careless_sampling_does_not_disturb_the_training():
         return state_of(both)
 
     assert trained(True) == trained(False)
+
+
+def test_sampling_through_a_program_finds_its_model_and_stays_out_of_its_schedules():
+    model, (X, y) = al.nn.Sequential(al.nn.Linear(2, 3), al.nn.Dropout()), blobs()
+    program = al.compile(model, al.softmax_cross_entropy, optim.SGD(model.parameters()))
+
+    def places_after(rows):
+        program.step(X[:rows], y[:rows])
+        reach = Reach(lambda: program.predict(X))
+        assert set(reach.modules) == {model, *model}
+        return len(reach.places)
+
+    assert places_after(3) == places_after(4) == places_after(5)
 
 
 def test_slow_samples_keep_to_their_share_of_the_time(monkeypatch):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from autograd_lab.core.tensor import Tensor
 from autograd_lab.debug.trace import Trace, trace
 from autograd_lab.errors import GraphError, NumericalError
 from autograd_lab.models import GPT, sampling
+from autograd_lab.models.gpt import in_layer
 from autograd_lab.nn.module import evaluating
 
 Heads = frozenset[tuple[int, int]]  # (layer, head) pairs
@@ -100,7 +101,7 @@ class Run:
         self.streams, self.gates = dict(earlier.streams), dict(earlier.gates)
         self.weights, blocks = dict(earlier.weights), self.model.blocks
         for layer in range(earlier.blocks_shared(self.off), len(blocks)):
-            hook = partial(self._hook, layer=layer)
+            hook = in_layer(self._hook, layer)
             self.streams[layer + 1] = blocks[layer](self.streams[layer], None, hook)
         return self.streams[len(blocks)]
 
