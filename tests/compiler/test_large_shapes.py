@@ -107,3 +107,21 @@ def test_small_probabilities_keep_their_digits_beside_a_mask(top):
 def test_a_compiled_softmax_underflows_no_sooner_than_float32_must():
     program = al.Graph(al.log(al.softmax(al.input("x", (None, 2))))).compile()
     close(program.predict(np.float32([[-4.5, -104], [0, 0]]))[:, 1], [-99.5, -np.log(2)], 1e-3)
+
+
+@pytest.mark.parametrize("flipped", [False, True])
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_a_row_times_a_concatenation_copies_no_part(axis, flipped):
+    def product(row, *parts):
+        whole = al.concatenate(parts, axis)
+        return row @ (whole.swapaxes(1, 2) if flipped else whole)
+
+    random = np.random.default_rng(0)
+    parts = np.split(random.normal(size=(8, 96, 96)), [0 if axis else 1, 7], axis)
+    data = random.normal(size=(8, 1, 96)), *parts
+    program = al.compile(lambda row, a, b, c: product(row, a, b, c))
+    close(program.predict(*data), product(*map(al.tensor, data)).value)
+
+    graph = al.Graph(product(*(al.input(f"x{i}", x.shape, float) for i, x in enumerate(data))))
+    is_copied = graph.compile().schedule("predict").executable.buffer_bytes > 8 * 96 * 96 * 8
+    assert is_copied == (axis == 0)  # matrices of a stack stay whole

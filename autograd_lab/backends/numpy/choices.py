@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 
 import numpy as np
 
 from autograd_lab.backends.numpy import kernels
 from autograd_lab.backends.numpy.kernels import Bits, Dot
-from autograd_lab.compiler.passes.algebra import number, reshaped, transposed
+from autograd_lab.compiler.passes.algebra import number, order_of, reshaped, transposed
 from autograd_lab.compiler.pipeline import rule_pass
 from autograd_lab.core.arrays import DType
 from autograd_lab.core.dims import normalize_axes
@@ -22,6 +24,7 @@ from autograd_lab.ops.collapsing import LONGEST_SUM, as_product
 from autograd_lab.ops.comparisons import Greater
 from autograd_lab.ops.creation import Copy, OneHot
 from autograd_lab.ops.elementwise import Binary
+from autograd_lab.ops.joining import Concatenate
 from autograd_lab.ops.linear_algebra import AddBias, MatMul
 from autograd_lab.ops.losses import SoftmaxCrossEntropy
 from autograd_lab.ops.normalization import Standardize
@@ -112,6 +115,24 @@ def arranged_product(a: Tensor, b: Tensor, before: Rewriter) -> Tensor:
     return Dot()(a, b) if a.size // a.shape[-1] * (b.size // b.shape[0]) <= SMALL else a @ b
 
 
+def _row_times_parts(row: Tensor, b: Tensor, before: Rewriter) -> Tensor | None:
+    """A row times a concatenation, part by part. The copy would take longer than the product."""
+    flip = before.made_by(b, Transpose)
+    whole, order = (flip.inputs[0], order_of(flip)) if flip else (b, tuple(range(b.ndim)))
+    join = before.made_by(whole, Concatenate)
+    if not join or b.size < 4 * SMALL or before.uses(b) > 1 or before.uses(whole) > 1:
+        return None
+    parts = [transposed(part, before, order) for part in join.inputs]
+    axis = order.index(join.op.axis % b.ndim) - b.ndim  # type: ignore[attr-defined]
+    if axis < -2 or any(part.dtype != b.dtype for part in parts):
+        return None
+    if axis == -1:
+        return Concatenate(-1)(*(row @ part for part in parts))
+    edges = itertools.pairwise(itertools.accumulate((x.shape[-2] for x in parts), initial=0))
+    terms = (row[..., start:stop] @ part for (start, stop), part in zip(edges, parts))
+    return functools.reduce(Add(), terms)
+
+
 def _sum_by_product(op: Sum | Mean, x: Tensor, output: Tensor, before: Rewriter) -> Tensor | None:
     found = as_product(x.shape, op.axes(x), x.dtype, LONGEST_SUM)
     count, made = op.count(x), before.made_by(x)
@@ -150,11 +171,16 @@ def choose_kernels(step: Step, before: Rewriter) -> Tensor | None:
     match step.op, step.inputs:
         case Add() | Subtract() | Multiply() | Divide() as op, (a, b):
             if a.shape != b.shape and a.shape and b.shape and output.size <= SMALL:
+                if {a.size, b.size} <= {1, output.size} and output.size > 1:  # as for one sample
+                    shapes = (output.shape if x.size > 1 else () for x in (a, b))
+                    return op(*(reshaped(x, before, shape) for x, shape in zip((a, b), shapes)))
                 if output.shape in (a.shape, b.shape):
                     return kernels.Tiled(op, smaller=int(a.shape == output.shape))(a, b)
         case MatMul(), (a, b) if b.ndim <= 2 and a.size:
             product = arranged_product(as_rows(a, before) if a.ndim > 2 else a, b, before)
             return reshaped(product, before, output.shape)
+        case MatMul(), (a, b) if a.shape[-2:-1] == (1,):
+            return _row_times_parts(a, b, before) if b.ndim > 2 else None
         case CsrMatMul(transposed=False) as op, (values, columns) if columns.shape[1] > 1:
             ordered = kernels.ColumnOrder(op.pattern)(values)
             return kernels.ColumnwiseMatMul(op.pattern)(ordered, columns)
