@@ -49,8 +49,8 @@ class Module(Showable):
         return module
 
     def __init_subclass__(cls) -> None:
-        for name in dir(cls):
-            method = inspect.getattr_static(cls, name)
+        members = {name: x for base in cls.__mro__[::-1] for name, x in vars(base).items()}
+        for name, method in members.items():
             if inspect.isfunction(method) and not hasattr(method, "is_module_method"):
                 is_special = name.startswith("__") and name != "__call__"
                 if not is_special and method is not vars(Module).get(name):
