@@ -94,4 +94,5 @@ def fill(model: Module, read: Callable[[str], Array]) -> None:
     for name, variable in model.stored().items():
         if (array := read(name)).shape != variable.shape:
             raise ShapeError(f"{name} has shape {array.shape} in the file, not {variable.shape}")
-        variable.replace(array.astype(variable.dtype, order="C", copy=False))
+        # Always a copy: NumPy asks for large pages of memory, which a product reads faster.
+        variable.replace(array.astype(variable.dtype, order="C"))

@@ -24,7 +24,8 @@ from autograd_lab.runtime.traced import compile
 if TYPE_CHECKING:
     from autograd_lab.models.gpt import GPT
 
-MOST_TOKENS, LEAST_ROOM = 1_000_000, 128
+MOST_TOKENS = 1_000_000
+LEAST_ROOM = 384  # of the cache. Below this, compiling again costs more than the padding does.
 
 
 def generate(model: GPT, tokens: Any, count: int, temperature: float, top_k: int | None) -> Array:

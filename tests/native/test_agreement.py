@@ -79,7 +79,17 @@ def test_nan_infinities_and_tiny_numbers(name, dtype):
     )
 
 
-@pytest.mark.parametrize(("name", "limit"), [("exp", 87), ("tanh", 12), ("sigmoid", 80)])
+@pytest.mark.parametrize("name", ["log", "log1p"])
+def test_the_logarithms_are_within_two_roundings_over_all_floats(name):
+    positive = np.arange(1, 0x7F800000, 9973, np.uint32).view(np.float32)
+    x = np.append(positive, -positive[positive < 1]) if name == "log1p" else positive
+    exact = getattr(np, name)(x.astype(float))
+    np.testing.assert_allclose(native(getattr(al, name), x), exact, 2 * 2**-23)
+
+
+@pytest.mark.parametrize(
+    ("name", "limit"), [("exp", 87), ("expm1", 87), ("tanh", 12), ("sigmoid", 80)]
+)
 def test_the_polynomials_are_within_four_roundings(name, limit):
     sizes = np.concatenate([np.linspace(0, limit, 200_000), np.geomspace(1e-30, 1, 50_000)])
     x, function = np.concatenate([sizes, -sizes]).astype(np.float32), getattr(al, name)

@@ -30,7 +30,8 @@ FLOATS = {
 }  # fmt: skip
 FLOAT32 = {
     "exp": "exp({0})", "tanh": "tanh({0})", "normal_cdf": "normal_cdf({0})",
-    "sigmoid": "float32(1) / (float32(1) + exp(-{0}))",
+    "sigmoid": "float32(1) / (float32(1) + exp(-{0}))", "expm1": "expm1({0})",
+    "log": "log({0})", "log1p": "log1p({0})",
 }  # fmt: skip
 # These take one number at a time, so on many numbers NumPy's own are quicker.
 LIBRARY = {

@@ -1,7 +1,7 @@
 """Functions of single numbers that the generated loops call.
 
 A call to the C library's exp would keep a loop from working on eight numbers at once. So float32's
-exp is a polynomial here, and tanh and the normal distribution function are made from it.
+exp and log are polynomials here, and tanh and the others are made from them.
 """
 
 import math
@@ -22,6 +22,8 @@ LN2_HIGH = float32(355 / 512)  # it has so few digits that its whole multiples a
 LN2_LOW = float32(math.log(2) - 355 / 512)
 ROUNDER = float32(1.5 * 2**23)  # adding it leaves no digits after the point
 C2, C3, C4, C5, C6, C7 = (float32(1 / math.factorial(n)) for n in range(2, 8))
+L3, L5, L7, L9 = (float32(2 / n) for n in (3, 5, 7, 9))
+ROOT_OF_TWO, SHIFT, INFINITY = float32(math.sqrt(2)), float32(24), float32(math.inf)
 P6, P5, P4, P3, P2, P1, P0 = map(float32, NormalCdf.P)
 
 
@@ -64,6 +66,18 @@ def power_of_two(_: Any, rounded: Any) -> Any:
     return float32(float32), write
 
 
+@intrinsic
+def exponent_of(_: Any, x: Any) -> Any:
+    """The whole number n with 2ⁿ ≤ x < 2ⁿ⁺¹, read from the bits of x."""
+
+    def write(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        whole = ir.IntType(32)
+        exponent = builder.lshr(builder.bitcast(args[0], whole), whole(23))
+        return builder.sitofp(builder.sub(exponent, whole(127)), ir.FloatType())
+
+    return float32(float32), write
+
+
 @scalar
 def _expm1_of_rest(x: Any) -> Any:
     """eʳ - 1 by its series, where r is x less the nearest whole multiple of ln 2."""
@@ -79,6 +93,32 @@ def exp(x: Any) -> Any:
     rounded = x * LOG2_E + ROUNDER
     half = (rounded - ROUNDER) * HALF + ROUNDER  # at both ends, 2ⁿ in one piece would be no float
     return (ONE + _expm1_of_rest(x)) * power_of_two(half) * power_of_two(rounded - half + ROUNDER)
+
+
+@scalar
+def expm1(x: Any) -> Any:
+    return select(abs(x) < float32(1 / 3), _expm1_of_rest(x), exp(x) - ONE)
+
+
+@scalar
+def log(x: Any) -> Any:
+    """For x = 2ⁿ (1 + f) with a small f, it is n ln 2 + 2 atanh(s), where s = f / (2 + f)."""
+    shift = select(x < ONE, SHIFT, -SHIFT)  # away from both ends of the floats
+    moved = x * power_of_two(ROUNDER + shift)
+    n = exponent_of(moved * ROOT_OF_TWO)
+    f = moved * power_of_two(ROUNDER - n) - ONE
+    s = f / (float32(2) + f)
+    z, n = s * s, n - shift
+    y = n * LN2_HIGH + (n * LN2_LOW + (f - s * (f - z * (L3 + z * (L5 + z * (L7 + z * L9))))))
+    edge = select(x == 0, -INFINITY, select(x < 0, float32(math.nan), x))
+    return select((x > 0) & (x < INFINITY), y, edge)
+
+
+@scalar
+def log1p(x: Any) -> Any:
+    u = ONE + x
+    lost = (x - (u - ONE)) / u  # what the rounding of u has taken from the logarithm
+    return log(u) + select(lost == lost, lost, float32(0))
 
 
 @scalar
