@@ -3,13 +3,14 @@
 import functools
 import subprocess
 import sys
+import time
 
 import numpy as np
 import torch
 import transformers
 
 import autograd_lab as al
-from benchmarks.timing import compare, duration, once, print_table, ratio
+from benchmarks.timing import IDLE, compare, duration, once, print_table, ratio
 
 PROMPT = "Alice was beginning to get very tired of sitting by her sister on the bank"
 PEAK = """
@@ -17,6 +18,11 @@ import sys, autograd_lab as al
 al.models.GPT.pretrained(sys.argv[1]).generate(range(16), 100)
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
+
+
+def after_a_pause(call):
+    time.sleep(IDLE)
+    return once(call)
 
 
 def generating(name, counts):
@@ -33,7 +39,7 @@ def generating(name, counts):
             "theirs": functools.partial(theirs.generate, torch.tensor(prompt)[None], **options),
         }
         assert calls["ours"]().tolist() == calls["theirs"]()[0].tolist()
-        rounds = [[once(call) for call in calls.values()] for _ in range(3)]
+        rounds = [[after_a_pause(call) for call in calls.values()] for _ in range(3)]
         our_time, their_time = np.min(rounds, 0)
         yield name, count, duration(our_time / count), ratio(their_time, our_time), f"{peak:.0f} MB"
 
