@@ -2,7 +2,6 @@ import pytest
 
 from tests import random_modules
 
-
 MORE = [pytest.param(first, marks=pytest.mark.slow) for first in (20, 40)]
 
 
