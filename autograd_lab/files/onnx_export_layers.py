@@ -106,6 +106,7 @@ def _convolution(op: Any, given: list[Tensor]) -> Layer | None:
 
 def _resize(op: Any, out: Tensor, x: Tensor) -> Layer | None:
     """With a fractional factor, runtimes round the new size or the nearest place differently."""
+    attributes: dict[str, Any]
     if op.mode == "nearest":
         attributes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     else:
@@ -118,7 +119,9 @@ def _resize(op: Any, out: Tensor, x: Tensor) -> Layer | None:
     pairs = tuple(zip(x.shape[2:], out.shape[2:]))
     are_multiples = is_known(pairs) and all(new % old == 0 for old, new in pairs)
     if op.size is not None and (op.mode != "nearest" or are_multiples):
-        return Layer("Resize", [x, "", "", out.shape], attributes)
+        # Only these axes: inside an If, ONNX's checker fails on sizes that hold the batch's.
+        attributes |= {"axes": list(range(2, x.ndim))}
+        return Layer("Resize", [x, "", "", out.shape[2:]], attributes)
     return None
 
 

@@ -39,8 +39,9 @@ def compare(mode, name, settings, call, *arrays, theirs_call=None):
     elif mode == "by hand":
         result = model(*(al.input(f"x{i}", x.shape, x.dtype) for i, x in enumerate(arrays)))
         program = al.Graph(dict(zip("abc", result["outputs"])), loss=result["loss"]).compile()
-        outputs = program.predict(*arrays).values()
-        program.backward(*arrays)
+        feeds = {name: arrays[int(name[1:])] for name in program.feeds}  # a GRU has no cell
+        outputs = program.predict(feeds).values()
+        program.backward(feeds)
     else:
         program = al.compile(lambda x: model(x, *arrays[1:]), optimize=mode == "optimized")
         outputs = program.predict(arrays[0])["outputs"]
