@@ -285,8 +285,13 @@ def test_samples_follow_the_probabilities():
 def test_another_head_takes_few_messages_and_probabilities_come_first(monkeypatch):
     explorer, sent = explore(), []
     view = explorer.widget
-    monkeypatch.setattr(widgets.Widget, "send_state", lambda widget, key: sent.append(widget))
-    monkeypatch.setattr(widgets.Widget, "_should_send_property", lambda *_: True)
+    notify = widgets.Widget.notify_change
+
+    def record(widget, change):  # with a kernel, a change to one of its keys is one message
+        sent.extend([widget] * (change["name"] in widget.keys))
+        notify(widget, change)
+
+    monkeypatch.setattr(widgets.Widget, "notify_change", record)
     explorer.head = 1
     assert sent == [view.attention, view.head_buttons, view.forecast]
     sent.clear()
