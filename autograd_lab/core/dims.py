@@ -71,7 +71,7 @@ def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Dim, Any], bool
     return method
 
 
-def _divide(a: Any, b: Any) -> Any:
+def divide(a: Any, b: Any) -> Any:
     with np.errstate(all="ignore"):  # the op that asked has a better error for a size of 0
         return np.divide(a, b)
 
@@ -151,8 +151,8 @@ class Dim:
     __radd__ = __add__
     __sub__ = _formula("-", operator.sub)
     __rsub__ = _formula("-", operator.sub, flip=True)
-    __truediv__ = _formula("/", _divide)
-    __rtruediv__ = _formula("/", _divide, flip=True)
+    __truediv__ = _formula("/", divide)
+    __rtruediv__ = _formula("/", divide, flip=True)
     __rfloordiv__ = _formula("//", operator.floordiv, flip=True)
     __mod__ = _formula("%", operator.mod)
     __rmod__ = _formula("%", operator.mod, flip=True)

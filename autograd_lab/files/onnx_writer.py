@@ -22,7 +22,7 @@ END = 2**63 - 1  # a slice that stops here runs to the end of any axis
 ARITHMETIC = {
     "add": "Add", "sub": "Sub", "subtract": "Sub", "mul": "Mul", "divide": "Div", "pow": "Pow",
     "power": "Pow", "floor": "Floor", "ceil": "Ceil", "sqrt": "Sqrt", "log": "Log",
-    "maximum": "Max", "minimum": "Min", "_divide": "Div",
+    "maximum": "Max", "minimum": "Min",
 }
 # fmt: on
 

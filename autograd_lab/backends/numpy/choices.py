@@ -179,8 +179,8 @@ def choose_kernels(step: Step, before: Rewriter) -> Tensor | None:
         case MatMul(), (a, b) if b.ndim <= 2 and a.size:
             product = arranged_product(as_rows(a, before) if a.ndim > 2 else a, b, before)
             return reshaped(product, before, output.shape)
-        case MatMul(), (a, b) if a.shape[-2:-1] == (1,):
-            return _row_times_parts(a, b, before) if b.ndim > 2 else None
+        case MatMul(), (a, b) if b.ndim > 2 and a.shape[-2:-1] == (1,):
+            return _row_times_parts(a, b, before)
         case CsrMatMul(transposed=False) as op, (values, columns) if columns.shape[1] > 1:
             ordered = kernels.ColumnOrder(op.pattern)(values)
             return kernels.ColumnwiseMatMul(op.pattern)(ordered, columns)
