@@ -15,6 +15,11 @@ from autograd_lab.core.tensor import Tensor
 from autograd_lab.ir.block import Block, BlockOp, Step, Value
 
 
+def without_computing() -> Setting:
+    """Ops only build nodes for a `Builder`, whatever the caller is in the middle of."""
+    return Setting(lazy=True, recording=True, branches=(), tracer=None, effects=None)
+
+
 class Builder:
     """Lists the history of tensors as steps.
 

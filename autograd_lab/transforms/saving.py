@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from autograd_lab.core.arrays import Array
-from autograd_lab.core.context import Setting, context
+from autograd_lab.core.context import context
 from autograd_lab.core.differentiate import sweep_all
 from autograd_lab.core.dims import same_shape
 from autograd_lab.core.guards import OrElse, route
@@ -20,7 +20,7 @@ from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import ShapeError
 from autograd_lab.ir.block import BlockOp
-from autograd_lab.ir.building import Builder, copied, linked
+from autograd_lab.ir.building import Builder, copied, linked, without_computing
 from autograd_lab.ir.interpreter import call
 from autograd_lab.transforms.bodies import Body, Traced
 
@@ -53,7 +53,7 @@ class Saving(BlockOp, built_in=True):
         saved, builder = self.saved, Builder()
         if not (missing := [x for x in self.values_to_save() if x not in saved]):
             return self
-        with Setting(lazy=True, recording=True, branches=(), tracer=None, effects=None):
+        with without_computing():
             # A value on a branch that was not taken is saved as zeros.
             more = builder.add([OrElse()(x, zeros(x)) if x.guard else x for x in missing])
         steps, outputs = [*self.body.steps, *builder.steps], (*self.body.outputs, *more)

@@ -14,7 +14,7 @@ from autograd_lab.core.context import Setting
 from autograd_lab.core.leaves import Variable
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ir.block import Block, Step
-from autograd_lab.ir.building import Builder
+from autograd_lab.ir.building import Builder, without_computing
 from autograd_lab.ir.rewriting import Rewriter, rewrite
 from autograd_lab.ops.creation import Copy
 from autograd_lab.transforms.scan import Scan
@@ -72,7 +72,7 @@ def copy_for_calls(block: Block) -> Block:
 def _with_own_outputs(body: Block) -> Block:
     """Each output is written straight to its row of a stack, so each needs a step of its own."""
     builder, outputs = Builder(), list[Tensor]()
-    with Setting(lazy=True, recording=True, branches=(), tracer=None, effects=None):
+    with without_computing():
         for x in body.outputs:
             made = body.definitions.get(x)
             if made is None or made.op.is_view or x in set(outputs):

@@ -11,12 +11,11 @@ from autograd_lab.backends.native.primitives import Joined, is_loop_work, is_pro
 from autograd_lab.backends.numpy.executable import Executable, Function
 from autograd_lab.compiler.pipeline import rule_pass, run_passes
 from autograd_lab.core.arrays import Array
-from autograd_lab.core.context import Setting
 from autograd_lab.core.leaves import Placeholder
 from autograd_lab.core.several import Kind, MultiOp
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ir.block import Block, Step
-from autograd_lab.ir.building import Builder
+from autograd_lab.ir.building import Builder, without_computing
 from autograd_lab.ir.rewriting import Rewriter
 from autograd_lab.transforms.scan import Scan
 
@@ -39,7 +38,7 @@ class ScanInNumpy(MultiOp, built_in=True, listed=False):
     def _compiled(self) -> tuple[Function, list[int]]:
         op, given = self._step.op, self._step.inputs
         inputs: list[Tensor] = [Placeholder(None, x.shape, x.dtype, "input") for x in given]
-        with Setting(lazy=True, recording=True, branches=(), tracer=None, effects=None):
+        with without_computing():
             outputs = (builder := Builder()).add(op(*inputs))
         executable = Executable(Block(tuple(inputs), builder.steps, outputs), True, dict)
         positions = {x: position for position, x in enumerate(inputs)}

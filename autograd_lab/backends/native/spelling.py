@@ -24,7 +24,7 @@ from autograd_lab.core.primitives import ZerosLike
 from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ir.block import Block, Step
-from autograd_lab.ir.building import Builder
+from autograd_lab.ir.building import Builder, without_computing
 from autograd_lab.ir.rewriting import Rewriter
 from autograd_lab.ops.activations import Softplus
 from autograd_lab.ops.creation import OneHot
@@ -136,7 +136,7 @@ def _log_of_sum(shifted: Tensor, axis: Any) -> Tensor:
 
 @block_pass("check the update", "The loop that makes the new weights also looks for a NaN in them.")
 def check_updates(block: Block) -> Block:
-    with Setting(lazy=True, recording=True, branches=(), tracer=None, effects=None):
+    with without_computing():
         builder, numbers = Builder(), list[Tensor]()
         for new in (new for new in block.updates.values() if new.dtype.kind == "f"):
             with Setting(site=Site(phase="update")):
