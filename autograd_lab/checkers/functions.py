@@ -29,11 +29,16 @@ from autograd_lab.checkers.running import (
 )
 from autograd_lab.core.arrays import as_array
 from autograd_lab.core.differentiate import gradients_of, passes_gradient, sweep
+from autograd_lab.core.leaves import tensor
 from autograd_lab.core.op import Op
 from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError
+from autograd_lab.ir.building import Replay
 from autograd_lab.ops.custom import CustomOp
+from autograd_lab.transforms.saving import Saving
+
+MOST_ROWS = 8  # of a loop, on which the ops inside it are examined
 
 
 def gradcheck(f: Callable[..., Any], *inputs: Any, order: int = 1) -> Report:
@@ -156,6 +161,24 @@ def _users_calls(graph: list[Tensor], leaves: list[Tensor]) -> Iterator[tuple[Te
             reached.add(node)
             if is_users(node.op):
                 yield node, positions
+            elif isinstance(node.op, Saving):
+                yield from _users_calls_inside(node, node.op, positions)
+
+
+def _users_calls_inside(
+    node: Tensor, op: Saving, positions: list[int]
+) -> Iterator[tuple[Tensor, list[int]]]:
+    """Runs the body of a loop or a checkpoint again, eagerly, on the numbers of some rows."""
+    arrays: list[Any] = list(node.seen)
+    with undisturbed():
+        saved = op.saving().evaluate(node.inputs, arrays)
+    varying = [x for i, x in enumerate(op.body.inputs) if i in positions or i < op.first_saved]
+    for row in op.some_rows(MOST_ROWS):
+        known = op.at(row, arrays, saved)
+        replay = Replay(op.body.inputs, [tensor(known[x]) for x in op.body.inputs])
+        with undisturbed():
+            graph = [x for x in topological_order(replay.results(op.body)) if not x.dead]
+        yield from _users_calls(graph, [replay[x] for x in varying])
 
 
 def _rule_of(node: Tensor) -> object:

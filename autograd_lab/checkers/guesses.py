@@ -20,6 +20,7 @@ from autograd_lab.checkers.statistics import with_constant_statistics
 from autograd_lab.core.arrays import Array, as_array
 from autograd_lab.core.op import Composite
 from autograd_lab.core.ordering import topological_order
+from autograd_lab.core.several import is_bundle
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError
 
@@ -92,7 +93,7 @@ def _judge(tensor: Tensor, claimed: Array, true: Array, epsilon: float) -> Repor
     if not true.size:
         return Report(False, ((Mistake.SHAPE, ""),), input=name)
 
-    live = _live_tensors(tensor)
+    live = [x for x in _swept(tensor) if x._grad is not None]
     uses = _uses(tensor, true, live)
     sizes = [n for use in uses for n in (*use.call.output.shape, use.call.output.size)]
     sizes += [len(a) for use in uses for a in use.call.inputs if np.ndim(a)]
@@ -128,6 +129,8 @@ def _judge(tensor: Tensor, claimed: Array, true: Array, epsilon: float) -> Repor
             "No live graph accounts for .grad. Keep the loss in a variable, and remember that a "
             "leaf's .grad adds up over backward passes until it is set to None."
         )
+        if any(is_bundle(x) and tensor in set(x.inputs) for x in _swept(tensor)):
+            note = "It is used inside a scan or a checkpoint, where this check cannot follow it."
         return dataclasses.replace(report, notes=(note,))
     if at_fault is None:
         return report
@@ -150,10 +153,10 @@ def _transposes(use: Use) -> bool:
     return use.call.op.name == "transpose" and x.ndim > 1 and np.array_equal(use.call.output, x.mT)
 
 
-def _live_tensors(tensor: Tensor) -> list[Tensor]:
+def _swept(tensor: Tensor) -> list[Tensor]:
     """What still exists of the nodes that the backward passes behind its `.grad` went through."""
     nodes = dict.fromkeys(reference() for sweep in tensor._sweeps for reference in sweep)
-    return [x for x in nodes if x is not None and x._grad is not None]
+    return [x for x in nodes if x is not None]
 
 
 def _uses(tensor: Tensor, true: Array, live: list[Tensor]) -> list[Use]:

@@ -41,8 +41,8 @@ def run(f: Callable[..., Any], arrays: Sequence[Any]) -> tuple[Tensor, list[Any]
 def as_one(result: Any) -> Tensor:
     if isinstance(result, dict):
         result = list(result.values())
-    if isinstance(result, (tuple, list)) and result:
-        return ops.concatenate([as_one(part).flatten() for part in result])
+    if isinstance(result, (tuple, list)) and (parts := [x for x in result if x is not None]):
+        return ops.concatenate([as_one(part).flatten() for part in parts])
     if not isinstance(result, Tensor):
         raise GraphError(
             f"the function must return tensors, not {type(result).__name__}. To check a pair "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -21,8 +22,9 @@ def memory_limit() -> float:
     """The memory that a JupyterHub or Binder allows, or else three quarters of the machine's."""
     import psutil
 
-    limits = [0.75 * psutil.virtual_memory().total, float(os.environ.get("MEM_LIMIT") or "inf")]
-    return float(min(limits))
+    number, unit = re.findall(r"([\d.]*)([KMGT]?)", os.environ.get("MEM_LIMIT", "").upper())[0]
+    allowed = float(number or "inf") * 1024 ** " KMGT".index(unit)  # in bytes, or as in "2G"
+    return float(min(0.75 * psutil.virtual_memory().total, allowed))
 
 
 def check_size(needed: int) -> None:

@@ -95,6 +95,7 @@ class Context(threading.local):
         self.in_rule = False  # True in the engine's rules, which run again once sizes are known
         self.example: Example | None = None  # set while a model is lowered for any length
         self.transform: str | None = None  # "scan" or a relative, while it traces its function
+        self.checkpointing = True  # False lets a check see every step of a model
         self.transforming = False  # True inside a function given to `grad` and its relatives
 
 

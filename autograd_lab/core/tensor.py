@@ -87,7 +87,8 @@ class Tensor(Notation, Showable):
             )
         raise GraphError(
             f"{self.describe()} has no value, since it stands for data that is not fed yet. "
-            "Compile an al.Graph, and feed the program."
+            "Compile an al.Graph, and feed the program. If it comes from inside scan, checkpoint "
+            "or vmap, return it from there."
         )
 
     @value.setter

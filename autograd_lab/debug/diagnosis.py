@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +15,8 @@ from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.showable import Showable
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.graph.tables import LOSS
+from autograd_lab.transforms.loop import Scan
+from autograd_lab.transforms.saving import Saving
 
 if TYPE_CHECKING:
     from autograd_lab.debug.records import NamedValue, NumberedStep
@@ -63,26 +66,18 @@ class Finding(Showable):
 
 def first_nonfinite(trace: Trace) -> Finding | None:
     schedule, relevant = trace.schedule, _relevant(trace)
-    bad = {
-        value: array
-        for value, array in trace.arrays.items()
-        if value.tensor in relevant and array is not None and not np.isfinite(array).all()
-    }
+    bad = {value: x for value, x in _nonfinite(trace).items() if value.tensor in relevant}
     sources = [value for value in schedule.sources if value in bad]
     data = [value for value in sources if value.role != "constant"]
     if with_nan := [value for value in data if _kind(bad[value]) == "NaN"]:
         return _in_source(trace, with_nan[0])
 
     spoilt = [end for end in _ends(trace) if end in bad]
-    for step in schedule if bad else ():
-        inherited = {_kind(bad[value]) for value in step.inputs if value in bad}
-        # An infinity that is only handed on, such as a -inf mask, is not this step's doing.
-        if step.output not in bad or inherited & {"NaN", _kind(bad[step.output])}:
-            continue
-        if inherited and (infinite := [value for value in data if np.isposinf(bad[value]).any()]):
+    for step, finding in _culprits(trace, bad, bool(spoilt)):
+        is_inherited = any(value in bad for value in step.inputs)
+        if is_inherited and (infinite := [x for x in data if np.isposinf(bad[x]).any()]):
             return _in_source(trace, infinite[0])
-        if spoilt or not _is_log_mask(trace, step):
-            return _in_step(trace, step)
+        return finding
 
     # No step made one, so the loss can only have been spoilt by what it was given.
     loss = schedule.results.get(LOSS)
@@ -92,6 +87,36 @@ def first_nonfinite(trace: Trace) -> Finding | None:
     if not data and last and last.op in CURES:
         return _in_step(trace, last)
     return _in_source(trace, (data or sources)[0])
+
+
+def _nonfinite(trace: Trace) -> dict[NamedValue, Array]:
+    return {v: x for v, x in trace.arrays.items() if x is not None and not np.isfinite(x).all()}
+
+
+def _culprits(
+    trace: Trace, bad: dict[NamedValue, Array], is_spoilt: bool
+) -> Iterator[tuple[NumberedStep, Finding]]:
+    """The steps that made one. Unless a result `is_spoilt`, log(mask) is taken to be meant."""
+    for step in trace.schedule if bad else ():
+        inherited = {_kind(bad[value]) for value in step.inputs if value in bad}
+        made = {_kind(bad[value]) for value in step.outputs if value in bad}
+        if not made or "NaN" in inherited:
+            continue
+        if isinstance(step.operation, Saving):
+            yield from ((step, each) for each in _in_body(trace, step, step.operation, is_spoilt))
+        # An infinity that is only handed on, such as a -inf mask, is not this step's doing.
+        elif made - inherited and (is_spoilt or not _is_log_mask(trace, step)):
+            yield step, _in_step(trace, step)
+
+
+def _in_body(trace: Trace, step: NumberedStep, op: Saving, is_spoilt: bool) -> Iterator[Finding]:
+    """The findings in a loop or a checkpoint, in the order in which they arose."""
+    for row in op.rows_gone_wrong(trace.saved[step.number]):
+        inner = trace.iteration(step.number, row)
+        for _, finding in _culprits(inner, _nonfinite(inner), is_spoilt):
+            at_row = f" at row {row}" * isinstance(op, Scan)
+            where = f"{trace.schedule.describe(step.number)}{at_row}, in its {finding.where}"
+            yield replace(finding, step=step, value=step.output, where=where)
 
 
 def _ends(trace: Trace) -> list[NamedValue]:

@@ -27,6 +27,7 @@ from autograd_lab.debug.records import (
     Passes,
     Source,
 )
+from autograd_lab.errors import NotInTraceError
 from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.records import Node
 from autograd_lab.ir.block import BlockOp
@@ -223,6 +224,8 @@ class Schedule(Sequence[NumberedStep], Drawable):
 
     def body(self, number: int) -> Schedule | None:
         """The steps that a loop or a checkpoint holds, as a schedule of their own."""
+        if number not in range(1, len(self) + 1):
+            raise NotInTraceError(f"the steps are numbered from 1 to {len(self)}, not {number!r}")
         op = self.block.steps[number - 1].op
         if isinstance(op, BlockOp) and number not in self._bodies:
             steps = [step._replace(number=n) for n, step in enumerate(op.body.steps, 1)]
@@ -296,6 +299,9 @@ class Schedule(Sequence[NumberedStep], Drawable):
             yield f"{prefix}{step!r}"
             if (body := self.body(step.number)) is not None:
                 yield from body.lines(f"{prefix}    ")
+
+    def __getstate__(self) -> dict[str, object]:
+        return {key: x for key, x in vars(self).items() if key != "executable"}  # it holds code
 
     def __len__(self) -> int:
         return len(self.block.steps)

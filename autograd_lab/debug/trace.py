@@ -59,7 +59,7 @@ class Trace(Drawable):
         self, schedule: Schedule, arrays: Mapping[Tensor, Array | None], saved: Saved
     ) -> None:
         """`arrays` holds each value of the schedule's block."""
-        self.schedule, self.by_value, self._saved = schedule, arrays, saved
+        self.schedule, self.by_value, self.saved = schedule, arrays, saved
         # None stands for a value on a branch that was not taken.
         self.arrays: dict[NamedValue, Array | None] = {
             schedule.values[tensor]: None
@@ -103,11 +103,13 @@ class Trace(Drawable):
 
     def iteration(self, number: int, row: int = 0) -> Trace:
         """The trace of the body that a step holds. For a loop, that of its pass over one row."""
-        step, body = self.schedule.block.steps[number - 1], self.schedule.body(number)
-        if body is None or not isinstance(step.op, Saving) or number not in self._saved:
+        body, step = self.schedule.body(number), self.schedule.block.steps[number - 1]
+        if body is None or not isinstance(step.op, Saving) or number not in self.saved:
             raise NotInTraceError(f"step {number} has not run a loop or a checkpoint")
+        if not -step.op.runs <= row < step.op.runs:
+            raise NotInTraceError(f"step {number} has no row {row}: it ran {step.op.runs} time(s)")
         inputs: list[Any] = [self.by_value[x] for x in step.inputs]
-        return _traced(body, step.op.at(row, inputs, self._saved[number]))
+        return _traced(body, step.op.at(row, inputs, self.saved[number]))
 
     @cached_property
     def forward(self) -> dict[str, NamedValue]:

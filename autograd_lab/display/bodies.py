@@ -11,7 +11,7 @@ from autograd_lab.debug.schedule import Schedule
 from autograd_lab.display import markup
 from autograd_lab.ir.block import BlockOp
 from autograd_lab.transforms.checkpoint import Recompute
-from autograd_lab.transforms.scan import Scan
+from autograd_lab.transforms.loop import Scan
 
 # Within a body, the outputs that are more than saved values. None stands for all of them.
 Ends = Set[Tensor] | None

@@ -9,7 +9,7 @@ from autograd_lab.display import markup
 from autograd_lab.display.bodies import listed, settings
 from autograd_lab.display.folding import summary
 from autograd_lab.ir.block import BlockOp
-from autograd_lab.transforms.scan import Scan
+from autograd_lab.transforms.loop import Scan
 
 MOST_LINES = 16
 

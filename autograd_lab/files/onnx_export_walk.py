@@ -28,7 +28,7 @@ from autograd_lab.ops.modes import Mode
 from autograd_lab.ops.selection import Mask, Where
 from autograd_lab.ops.state import Write
 from autograd_lab.transforms.checkpoint import Checkpoint
-from autograd_lab.transforms.scan import Scan
+from autograd_lab.transforms.loop import Scan
 
 STRUCTURE = (Merge, Scan, Pick)  # these need no rule: they become the Ifs and the Scans
 

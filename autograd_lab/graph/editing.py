@@ -12,6 +12,7 @@ from autograd_lab.core import leaves
 from autograd_lab.core.context import user_site
 from autograd_lab.core.leaves import Variable
 from autograd_lab.core.op import make_op
+from autograd_lab.core.several import MultiOp
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError
 from autograd_lab.graph.records import LEAVES, Node
@@ -30,12 +31,25 @@ class Editing:
             yield self.tables
             self._rebuilt = {}
 
-    def output_of(self, id: int, index: int = 0) -> int:
-        """The tensor id of one of a node's outputs."""
+    def output_of(self, id: int, index: int | None = None) -> int:
+        """The tensor id of a node's first output or, for a loop, of the only one that is used."""
         node = self.tables.node(id)
+        if index is None:
+            index = self._only_output(node) if isinstance(node.operation, MultiOp) else 0
         if index not in range(len(node.outputs)):
             raise GraphError(f"{node.describe()} has {len(node.outputs)} output(s), not {index!r}")
         return node.outputs[index]
+
+    def _only_output(self, node: Node) -> int:
+        ends = set(self.tables.ends.values())
+        used = {edge.source_index for edge in self.tables.edges_of(node.id)}
+        used.update(i for i, tensor in enumerate(node.outputs) if tensor in ends)
+        if len(node.outputs) > 1 and len(used) != 1:
+            raise GraphError(
+                f"{node.describe()} has several outputs, and not just one output that is in use. "
+                "Say which you mean, by an index or with add_connection."
+            )
+        return max(used, default=0)
 
     def add_node(self, op: Any, name: str | None = None, **attributes: Any) -> int:
         """Add an unconnected node, and return its id.
@@ -113,14 +127,14 @@ class Editing:
         """Put a new node between a node and all that uses it, outputs and loss included."""
         with self._edit() as tables:
             old = tables.node(id)
-            if len(old.outputs) > 1 or op in LEAVES:
-                raise GraphError("insert_after puts an op after a node that has one output")
-            name = attributes.pop("name", None)
-            new = self._new_node(op, name, attributes, old.outputs, old.module)
-            self._hand_over(old, new)
+            if op in LEAVES:
+                raise GraphError("insert_after puts an op after a node, and a leaf is no op")
+            name, index = attributes.pop("name", None), self._only_output(old)
+            new = self._new_node(op, name, attributes, [old.outputs[index]], old.module)
+            self._hand_over(old, new, first=index)
             return new.id
 
-    def set_output(self, id: int, name: str | None = None, index: int = 0) -> None:
+    def set_output(self, id: int, name: str | None = None, index: int | None = None) -> None:
         """Make a node the only output or, given a name, one of a dict of outputs."""
         with self._edit() as tables:
             tensor = self.output_of(id, index)
@@ -129,7 +143,7 @@ class Editing:
                     tables.put(tables.ends, (role, other))
             tables.put(tables.ends, ("output", name), tensor)
 
-    def set_loss(self, id: int, index: int = 0) -> None:
+    def set_loss(self, id: int, index: int | None = None) -> None:
         """Make a scalar node the loss."""
         with self._edit() as tables:
             tables.put(tables.ends, LOSS, self.output_of(id, index))
@@ -156,18 +170,19 @@ class Editing:
             operation.name, name, inputs, module=module, operation=operation, site=user_site()
         )
 
-    def _hand_over(self, old: Node, new: Node) -> None:
-        """Make all that used the old node's outputs use the new one's."""
+    def _hand_over(self, old: Node, new: Node, first: int = 0) -> None:
+        """Make all that used the old node's outputs, from the `first` on, use the new one's."""
         tables = self.tables
         for edge in tables.edges_of(old.id):
             if edge.sink != new.id:
                 tables.disconnect(edge)
-                tables.connect(
-                    self.output_of(new.id, edge.source_index), edge.sink, edge.sink_index
-                )
+                tensor = self.output_of(new.id, edge.source_index - first)
+                tables.connect(tensor, edge.sink, edge.sink_index)
         for end, tensor in list(tables.ends.items()):
             if tensor in old.outputs:
-                tables.put(tables.ends, end, self.output_of(new.id, old.outputs.index(tensor)))
+                tables.put(
+                    tables.ends, end, self.output_of(new.id, old.outputs.index(tensor) - first)
+                )
         tables.propagate_shapes([new.id, *tables.users(new.id)])
 
 

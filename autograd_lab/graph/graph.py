@@ -134,7 +134,7 @@ class Graph(Editing, NodeSet):
         with self.tables.lock:
             return self.tensors[self.find_tensor(name_or_tensor)].node
 
-    def tensor(self, id: int, index: int = 0) -> Tensor:
+    def tensor(self, id: int, index: int | None = None) -> Tensor:
         """A node's output as a tensor to build on, such as a new head. Parameters are shared."""
         with self.tables.lock:
             wanted = self.output_of(id, index)

@@ -6,9 +6,10 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from autograd_lab.core.context import context
+from autograd_lab.core.context import context, tracing_error
 from autograd_lab.core.leaves import Placeholder
 from autograd_lab.core.tensor import Tensor
+from autograd_lab.errors import GraphError
 from autograd_lab.nn.storage import note_stored
 from autograd_lab.tracing.by_hand import HandRecording
 from autograd_lab.tracing.reach import is_module
@@ -52,6 +53,8 @@ def run(module: Any, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -
         if context.site is None and not is_ours:
             again = functools.partial(run, module, method)
             recording = HandRecording(Call(again, args, kwargs, present_surroundings()))
+            for place in recording.state if context.transform else ():  # an item of a list
+                raise cannot_assign(place.name)
             if context.effects is not None:  # they belong to the body of a scan or a relative
                 context.effects += recording.effects
                 recording.effects = []
@@ -62,6 +65,13 @@ def run(module: Any, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -
         return method(*args, **kwargs)
     finally:
         context.owner = outer
+
+
+def cannot_assign(name: str) -> GraphError:
+    return tracing_error(
+        f"{name} cannot be assigned here, since {context.transform} runs this Python only to "
+        "record the ops. Return the tensor, or put it in the carry, and assign it afterwards."
+    )
 
 
 def has_placeholder(things: Any) -> bool:

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from autograd_lab.core.arrays import Array, as_dtype
-from autograd_lab.core.context import context, quote, user_site
+from autograd_lab.core.context import context
 from autograd_lab.core.hints import OURS, add_hints, refuse_keywords, with_hints, without_hints
 from autograd_lab.core.interrupts import in_full
 from autograd_lab.core.leaves import Variable, changes, replace_all
 from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.showable import Showable
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.errors import GraphError, ShapeError
+from autograd_lab.errors import ShapeError
 from autograd_lab.nn import calling, storage
 from autograd_lab.nn.storage import Stored
 from autograd_lab.ops.creation import CastLike
@@ -75,12 +75,8 @@ class Module(Showable):
             raise AttributeError(
                 "a module has no requires_grad. To freeze it, write `layer.requires_grad_(False)`."
             )
-        if context.transform and not context.tracer and calling.has_placeholder([value]):
-            raise GraphError(
-                f"{name} cannot be assigned here, since {context.transform} runs this Python only "
-                "to record the ops. Return the tensor, or put it in the carry, and assign it "
-                f"afterwards.{quote(user_site().line)}"
-            )
+        if context.transform and calling.has_placeholder([value]):
+            raise calling.cannot_assign(name)
         old, new = vars(self).get(name), storage.assigned(self, name, value)
         super().__setattr__(name, new)
         is_result = isinstance(new, Tensor) and not storage.is_stored(new)

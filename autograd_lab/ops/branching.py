@@ -11,6 +11,7 @@ from autograd_lab.core.leaves import Literal
 from autograd_lab.core.op import Op, public
 from autograd_lab.core.promotion import as_tensor, to_tensors
 from autograd_lab.core.tensor import Tensor
+from autograd_lab.core.trees import Unlike, holds_only_numbers, leaves, mapped, paired, unlike
 from autograd_lab.errors import GraphError
 
 
@@ -74,9 +75,9 @@ class Branch:
         chosen = set(varying or present[:1])
         return [self.enter(x) if i in chosen else x for i, x in enumerate(operands)]
 
-    def build(self, function: Callable[..., Any], operands: list[Tensor]) -> Any:
+    def build(self, function: Callable[..., Any], operands: list[Any]) -> Any:
         with Setting(branches=(*self.outer, self)):
-            return function(*map(self.enter, operands))
+            return function(*mapped(lambda x: x if x is None else self.enter(x), operands))
 
 
 def cond(
@@ -85,36 +86,35 @@ def cond(
     """true_fn(*operands) if the predicate holds, and false_fn(*operands) otherwise.
 
     Both branches are built and only one is computed. Parameters that only the other one uses
-    get zero gradients. The branches may return tuples, lists or dicts of matching tensors.
+    get zero gradients. Operands and results may be tuples, lists or dicts of tensors.
 
     >>> x = al.tensor(-4.0)
     >>> float(al.cond(x > 0, al.sqrt, al.negative, x))
     4.0
     """
-    tensors = [as_tensor(operand) for operand in operands]
+    tensors = [mapped(lambda x: x if x is None else as_tensor(x), x, _is_array) for x in operands]
     predicate = as_predicate(predicate, *tensors)
     Switch()(False, predicate)  # a bad predicate is reported before any branch is built
     true, false = Branch(predicate, True), Branch(predicate, False)
 
-    def join(if_true: Any, if_false: Any) -> Any:
-        if _structure(if_true) != _structure(if_false) or if_true is None:
-            raise GraphError(
-                "both branches of cond must return tensors in the same arrangement, "
-                f"but they return {_structure(if_true)} and {_structure(if_false)}"
-            )
-        if isinstance(if_true, dict):
-            return {key: join(if_true[key], if_false[key]) for key in if_true}
-        if isinstance(if_true, (tuple, list)):
-            return type(if_true)(map(join, if_true, if_false))
+    def join(if_true: Any, if_false: Any) -> Tensor | None:
+        if isinstance(if_false, (tuple, list, dict)) or (if_true is None) != (if_false is None):
+            raise unlike(if_true, if_false)
+        if if_true is None:
+            return None
         (a, b), _ = to_tensors(Merge(), (if_false, if_true))
         return merge(false.enter(a), true.enter(b))
 
-    return join(true.build(true_fn, tensors), false.build(false_fn, tensors))
+    results = true.build(true_fn, tensors), false.build(false_fn, tensors)
+    try:
+        if (joined := paired(join, *results)) is None:
+            raise unlike(*results)
+    except Unlike as forms:
+        rule = "both branches of cond must return tensors in the same arrangement"
+        raise GraphError(f"{rule}, but they return {forms}") from None
+    return joined
 
 
-def _structure(result: Any) -> str:
-    if isinstance(result, dict):
-        return f"a dict of {sorted(result, key=str)}"
-    if isinstance(result, (tuple, list)):
-        return f"a sequence of {len(result)}"
-    return "nothing" if result is None else "one tensor"
+def _is_array(part: Any) -> bool:
+    is_data = not any(x is None or isinstance(x, Tensor) for _, x in leaves(part))
+    return is_data and (isinstance(part, list) or holds_only_numbers(part))

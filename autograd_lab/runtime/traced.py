@@ -66,7 +66,8 @@ def compile(
 
 
 def _parameters(function: Any) -> list[inspect.Parameter]:
-    method = getattr(function, "forward", function) if isinstance(function, Module) else function
+    inner = inspect.unwrap(function)  # as in al.checkpoint(module)
+    method = getattr(inner, "forward", inner) if isinstance(inner, Module) else function
     return list(inspect.signature(method).parameters.values())
 
 

@@ -14,14 +14,16 @@ from autograd_lab.errors import GraphError
 from autograd_lab.ir.block import Step
 from autograd_lab.ir.building import Replay
 from autograd_lab.ops.draws import Draw
+from autograd_lab.ops.running import cumsum
 from autograd_lab.ops.selection import where
 from autograd_lab.ops.state import After, Track, Write
 from autograd_lab.transforms import batching_rules
 from autograd_lab.transforms.batching_rules import moved
 from autograd_lab.transforms.bodies import Body, trace
 from autograd_lab.transforms.checkpoint import Checkpoint
+from autograd_lab.transforms.loop import Scan, loop
 from autograd_lab.transforms.saving import Saving, zeros
-from autograd_lab.transforms.scan import Scan, loop, scan
+from autograd_lab.transforms.scan import scan
 
 
 class Batch(Replay):
@@ -36,6 +38,7 @@ class Batch(Replay):
     ) -> None:
         super().__init__(values, tensors)
         self.size, self.batched = size, set(batched)
+        self._joint: dict[tuple[Tensor, bool], Tensor] = {}  # what `_runs` has given
 
     def whole(self, value: Tensor) -> Tensor:
         """With the batch axis, even if all samples share it."""
@@ -53,16 +56,17 @@ class Batch(Replay):
         # Each sample gets a draw of its own.
         draws = isinstance(op, (Draw, Saving)) and not op.pure
         is_routed = any(predicate in self.batched for x in step.inputs for predicate, _ in x.guard)
-        if not draws and not is_routed and self.batched.isdisjoint(step.inputs):
+        if isinstance(op, Write) and is_routed:
+            raise GraphError("under vmap, a branch that differs by sample cannot change any state")
+        if isinstance(op, Switch):
+            return self._switch(step, op.side)
+        picks = isinstance(op, Merge) and is_routed
+        if not draws and not picks and self.batched.isdisjoint(step.inputs):
             return super().apply(step)
         if isinstance(op, Saving):
             return self._through_body(step, op)
-        if isinstance(op, Write) and is_routed:
-            raise GraphError("under vmap, a branch that differs by sample cannot change any state")
         result: Tensor | None
-        if isinstance(op, Switch):
-            result = self._switch(step, op)
-        elif isinstance(op, Merge):
+        if isinstance(op, Merge):
             result = self._merge(step)
         elif isinstance(op, Track):
             result = self._track(step)
@@ -71,17 +75,29 @@ class Batch(Replay):
         self.batched.add(step.output)
         return result
 
-    def _switch(self, step: Step, op: Switch) -> Tensor:
-        """If samples take different sides, both sides run, and a merge picks for each sample."""
+    def _switch(self, step: Step, side: bool) -> Tensor:
+        """A side runs on the whole batch if any sample takes it, and a merge picks for each."""
         value, predicate = step.inputs
-        data = self.whole(value)
-        if predicate not in self.batched:
-            return op(data, self[predicate])
-        data = route(data, self[predicate].guard)
-        if data.dtype.kind != "f":
+        switch, runs = Switch(side), self._runs(predicate, side)
+        data = switch(self[value], runs)
+        if value not in self.batched:
             return data
-        # No gradient, not even a NaN, comes back from the side that a sample did not take.
-        return where(self._takes(predicate, op.side, value.ndim), data, StopGradient()(data))
+        self.batched.add(step.output)
+        if predicate not in self.batched:
+            return data
+        # The other samples borrow the numbers of the first one that belongs here. Their own could
+        # give an error or a NaN, which would reach the gradient of a weight that they all share.
+        takes = switch(self._takes(predicate, side, value.ndim), runs)
+        first = (cumsum(takes) == 0).sum()
+        return where(takes, data, StopGradient()(data[first]))
+
+    def _runs(self, predicate: Tensor, side: bool) -> Tensor:
+        """One predicate for the whole batch, which equals `side` if any sample's does."""
+        if predicate not in self.batched:
+            return self[predicate]
+        if (predicate, side) not in self._joint:
+            self._joint[predicate, side] = self[predicate].any() if side else self[predicate].all()
+        return self._joint[predicate, side]
 
     def _takes(self, predicate: Tensor, side: bool, rank: int) -> Tensor:
         x = self.whole(predicate).reshape(self.size, *[1] * rank)
@@ -96,8 +112,7 @@ class Batch(Replay):
         for part, guard in reversed(list(zip(parts, own))[:-1]):
             sides = (_everywhere(self._takes(*pair, rank)) for pair in outermost_first(guard))
             result = where(functools.reduce(operator.and_, sides), _everywhere(part), result)
-        real = {(self[p], side) for p, side in step.guard if p not in self.batched}
-        return route(result, frozenset(real))
+        return route(result, frozenset((self._runs(*pair), pair[1]) for pair in step.guard))
 
     def _track(self, step: Step) -> Tensor:
         """In training, the samples move the running statistics one after the other."""

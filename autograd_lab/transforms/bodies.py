@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from autograd_lab.core.arrays import DType
-from autograd_lab.core.context import Setting, context, quote, user_site
+from autograd_lab.core.context import Setting, tracing_error
 from autograd_lab.core.dims import Shape
+from autograd_lab.core.guards import Switch
 from autograd_lab.core.leaves import Literal, Placeholder
+from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.several import Pick
 from autograd_lab.core.tensor import Tensor, serials
@@ -20,15 +22,18 @@ from autograd_lab.ir.writes import without_writes
 from autograd_lab.ops.modes import Mode
 from autograd_lab.ops.state import After, Track, Write
 from autograd_lab.tracing.comparison import same
+from autograd_lab.tracing.places import Watch, attribute, undo
+from autograd_lab.tracing.reach import Reach
+from autograd_lab.tracing.tracer import is_parameter
+
+
+def is_list_of_numbers(part: Any) -> bool:
+    return isinstance(part, list) and bool(part) and holds_only_numbers(part)
 
 
 def each_array(function: Callable[[Any], Any], tree: Any) -> Any:
     """`mapped`, where None stays as it is and a list of numbers is one array."""
-    return mapped(
-        lambda leaf: leaf if leaf is None else function(leaf),
-        tree,
-        lambda part: isinstance(part, list) and bool(part) and holds_only_numbers(part),
-    )
+    return mapped(lambda leaf: leaf if leaf is None else function(leaf), tree, is_list_of_numbers)
 
 
 def arrays_in(tree: Any) -> list[Any]:
@@ -78,6 +83,8 @@ class Body:
 
         builder, outputs = Builder(is_inside, source), [*map(as_tensor, arrays_in(result))]
         builder.instead = dict(instead or {})
+        if any(x.guard for x in outputs):
+            builder.instead |= _needless_switches(topological_order(outputs, is_inside))
         values, count = builder.add([*outputs, *self.effects]), len(outputs)
         inputs = (*self.inputs, *shared.values())
         block = Block(inputs, builder.steps, values[:count], effects=values[count:])
@@ -86,24 +93,55 @@ class Body:
         return Traced(block, list(shared), result)
 
 
-def trace(transform: str, function: Callable[[Body], Any], is_repeated: bool = False) -> Traced:
-    """Run `function`, which takes its inputs from a Body. `is_repeated` if it stands for a loop."""
+def _needless_switches(nodes: Sequence[Tensor]) -> dict[Tensor, Tensor]:
+    """A body that reads a tensor from a branch runs only there, so it need not switch onto it."""
+    outside = {x for node in nodes for x in node.inputs}.difference(nodes)
+    taken = {pair for x in outside for pair in x.guard}
+    switches = ((x, x.op.side) for x in nodes if isinstance(x.op, Switch))
+    return {x: x.inputs[0] for x, side in switches if (x.inputs[1], side) in taken}
+
+
+def trace(transform: str, function: Callable[[Body], Any], repeats: Any = None) -> Traced:
+    """Run `function`, which takes its inputs from a Body.
+
+    `repeats` is the user's function, if this one run stands for many.
+    """
 
     def once() -> Traced:
         body = Body(transform)
         with body.tracing:
             return body.finish(function(body))
 
-    first = once()
-    if is_repeated and not context.tracer and not context.transform:  # or those will check it
+    if not (reach := Reach(repeats)).lines:  # no code but ours
+        return once()
+    start = _watch(reach)
+    try:
+        first = once()
+        # A first run may fill a cache, so only what the second one changes is a mistake.
+        watch = _watch(reach := Reach(repeats)) if start.changes() else start
         second = once()
-        if not (same(first.block, second.block) and same(first.shared, second.shared)):
-            raise GraphError(
-                f"the function computes something else each time that it runs, but {transform} "
-                "runs its Python only to record the ops. Draw with al.random, and pass other "
-                f"changing numbers in as arguments.{quote(user_site().line)}"
+        why = f"but {transform} runs its Python only to record the ops."
+        for place in (place for place in watch.changes() if not same(place.read(), place.value)):
+            raise tracing_error(
+                f"the function changes {place.name}, {why} Return it from the function. A scan "
+                "can hand it from row to row in the carry."
             )
+        if not (same(first.block, second.block) and same(first.shared, second.shared)):
+            raise tracing_error(
+                f"the function computes something else each time that it runs, {why} Draw with "
+                "al.random, and pass other changing numbers in as arguments."
+            )
+    except BaseException:
+        undo(start.changes())
+        raise
     return first
+
+
+def _watch(reach: Reach) -> Watch:
+    """Over the function's places, and the numbers in its stored tensors that are no weights."""
+    stored = ((x, name) for x, name in reach.variables.items() if not is_parameter(x))
+    numbers = [attribute(x, "array", name)._replace(write=x.replace) for x, name in stored]
+    return Watch([*reach.places, *numbers], reach.wholes)
 
 
 class State:

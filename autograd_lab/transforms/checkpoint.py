@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from autograd_lab.core.arrays import Array
+from autograd_lab.core.context import context
 from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.several import Kind, outputs_of
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.core.trees import mapped
 from autograd_lab.transforms.bodies import Body, State, arrays_in, filled, trace
 from autograd_lab.transforms.saving import Saving
+from autograd_lab.transforms.wrapping import transformed
 
 
 class Checkpoint(Saving, built_in=True, listed=False):
@@ -48,9 +49,6 @@ class Checkpoint(Saving, built_in=True, listed=False):
             return {}
         return dict(zip(reached, Recompute(block).apply(*map(given.__getitem__, block.inputs))))
 
-    def flops(self, output: Tensor, *inputs: Tensor) -> int:
-        return sum(step.op.flops(step.output, *step.inputs) for step in self.body.steps)
-
 
 class Recompute(Checkpoint, built_in=True, listed=False):
     """A checkpoint's backward pass: its body again, and then the body's gradients."""
@@ -67,27 +65,28 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
     >>> float(al.grad(block)(0.0))
     1.0
     """
+    return transformed(_checkpointed, f)
 
-    @functools.wraps(f, updated=())
-    def checkpointed(*args: Any, **kwargs: Any) -> Any:
-        given: list[Tensor] = []
 
-        def run(body: Body) -> Any:
-            def stand_in(x: Any) -> Any:
-                if not isinstance(x, (Tensor, np.ndarray)):
-                    return x
-                given.append(as_tensor(x))
-                return body.input(given[-1].shape, given[-1].dtype)
+def _checkpointed(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    if not context.checkpointing:
+        return f(*args, **kwargs)
+    given: list[Tensor] = []
 
-            return f(*mapped(stand_in, args), **mapped(stand_in, kwargs))
+    def run(body: Body) -> Any:
+        def stand_in(x: Any) -> Any:
+            if not isinstance(x, (Tensor, np.ndarray)):
+                return x
+            given.append(as_tensor(x))
+            return body.input(given[-1].shape, given[-1].dtype)
 
-        traced = trace("checkpoint", run)
-        state, count = State(traced), len(arrays_in(traced.result))
-        if not count:
-            return traced.result
-        outputs = (*state.block.outputs, *state.updates.values())
-        op = Checkpoint(replace(state.block, outputs=outputs, updates={}))
-        results = op.apply(*given, *traced.shared)
-        return filled(traced.result, state.write(results[:count], results[count:]))
+        return f(*mapped(stand_in, args), **mapped(stand_in, kwargs))
 
-    return checkpointed
+    traced = trace("checkpoint", run)
+    state, count = State(traced), len(arrays_in(traced.result))
+    if not count:
+        return traced.result
+    outputs = (*state.block.outputs, *state.updates.values())
+    op = Checkpoint(replace(state.block, outputs=outputs, updates={}))
+    results = op.apply(*given, *traced.shared)
+    return filled(traced.result, state.write(results[:count], results[count:]))

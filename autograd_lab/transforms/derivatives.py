@@ -16,8 +16,9 @@ from autograd_lab.core.dims import same_shape
 from autograd_lab.core.primitives import Identity
 from autograd_lab.core.promotion import as_tensor, cast
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.core.trees import holds_only_numbers, mapped
+from autograd_lab.core.trees import Unlike, holds_only_numbers, mapped, paired
 from autograd_lab.errors import GraphError, ShapeError
+from autograd_lab.transforms.wrapping import transformed
 
 Argnums = int | Sequence[int]
 
@@ -28,8 +29,8 @@ class Call:
     def __init__(
         self, f: Callable[..., Any], argnums: Argnums, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> None:
-        self.single = isinstance(argnums, int)
-        positions = [argnums] if isinstance(argnums, int) else list(argnums)
+        self.single = np.ndim(argnums) == 0
+        positions = np.ravel(argnums).tolist()
         if any(not -len(args) <= position < len(args) for position in positions):
             raise GraphError(f"argnums is {argnums}, but the call has {len(args)} argument(s)")
         self.gives_tensors = context.transforming or _has_tensor([args, kwargs])
@@ -39,15 +40,18 @@ class Call:
             for position in {position % len(args) for position in positions}:
                 marked[position] = _map(self._variable, args[position])
             self.marked = [marked[position] for position in positions]
-            output = f(*marked, **kwargs)
-        if output is None or isinstance(output, (tuple, list, dict)):
+            self.returned = f(*marked, **kwargs)
+        # A closure over a placeholder has no numbers to give.
+        self.gives_tensors |= any(getattr(y, "array", 0) is None for y in _flatten(self.returned))
+
+    @functools.cached_property
+    def output(self) -> Tensor:
+        if self.returned is None or isinstance(self.returned, (tuple, list, dict)):
             raise GraphError(
-                f"the function must return one tensor, not {type(output).__name__}. "
+                f"the function must return one tensor, not {type(self.returned).__name__}. "
                 "Join several with al.stack."
             )
-        self.output = as_tensor(output, FLOAT64)
-        # A closure over a placeholder has no numbers to give.
-        self.gives_tensors |= self.output.array is None
+        return as_tensor(self.returned, FLOAT64)
 
     def _variable(self, argument: Any) -> Tensor:
         x = as_tensor(argument)
@@ -56,8 +60,8 @@ class Call:
         self.variables[-1]._requires_grad = True  # so that NumPy cannot drop its gradient silently
         return self.variables[-1]
 
-    def pull_back(self, grad: Any) -> list[Tensor]:
-        return gradients_of(self.output, self.variables, grad, unused_is_zero=True)
+    def pull_back(self, y: Tensor, grad: Any = None) -> list[Tensor]:
+        return gradients_of(y, self.variables, grad, unused_is_zero=True)
 
     def result(self, tensor: Tensor) -> Any:
         return tensor if self.gives_tensors else np.array(tensor.value)
@@ -89,13 +93,12 @@ def value_and_grad(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[...,
     >>> al.value_and_grad(lambda x: x**2)(3.0)
     (array(9.), array(6.))
     """
+    return transformed(_value_and_grad, f, argnums)
 
-    @functools.wraps(f, updated=())
-    def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        call = Call(f, argnums, args, kwargs)
-        return call.result(call.output), call.arrange(call.pull_back(None))
 
-    return both
+def _value_and_grad(f: Any, argnums: Argnums, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+    call = Call(f, argnums, args, kwargs)
+    return call.result(call.output), call.arrange(call.pull_back(call.output))
 
 
 def grad(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
@@ -104,8 +107,11 @@ def grad(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
     >>> al.grad(al.grad(lambda x: x**3))(2.0)
     array(12.)
     """
-    both = value_and_grad(f, argnums)
-    return functools.wraps(f, updated=())(lambda *args, **kwargs: both(*args, **kwargs)[1])
+    return transformed(_grad, f, argnums)
+
+
+def _grad(f: Any, argnums: Argnums, /, *args: Any, **kwargs: Any) -> Any:
+    return _value_and_grad(f, argnums, *args, **kwargs)[1]
 
 
 def vjp(f: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], Any]]:
@@ -120,7 +126,7 @@ def vjp(f: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], Any]
 
     def pull_back(cotangent: Any) -> Any:
         call.gives_tensors = gives_tensors or context.transforming or _has_tensor(cotangent)
-        return call.arrange(call.pull_back(cotangent))
+        return call.arrange(call.pull_back(call.output, cotangent))
 
     return call.result(call.output), pull_back
 
@@ -137,15 +143,18 @@ def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) 
     if not isinstance(primals, (tuple, list)) or not isinstance(tangents, (tuple, list)):
         raise GraphError("primals and tangents are tuples, as in al.jvp(f, (x,), (v,))")
     call = Call(f, range(len(primals)), primals, {})
-    directions = [leaf for tangent in tangents for leaf in _flatten(tangent)]
-    call.gives_tensors |= _has_tensor(directions)
-    if len(directions) != len(call.variables):
-        raise GraphError(f"there are {len(call.variables)} primals and {len(directions)} tangents")
+    directions: dict[Tensor, Any] = {}
+    try:
+        paired(directions.__setitem__, call.marked, tangents)
+    except Unlike as forms:
+        raise GraphError(f"primals and tangents must be arranged alike, not as {forms}") from None
+    call.gives_tensors |= _has_tensor(tangents)
+
     with Setting(recording=True):
         u = Identity()(ops.ones_like(call.output))
         along = ops.sum(u * 0)
-        for x, pulled, direction in zip(call.variables, call.pull_back(u), directions):
-            v = cast(as_tensor(direction), x.dtype)
+        for x, pulled in zip(call.variables, call.pull_back(call.output, u)):
+            v = cast(as_tensor(directions[x]), x.dtype)
             if not same_shape(v.shape, x.shape):
                 raise ShapeError(f"a tangent has shape {v.shape}, but its primal has {x.shape}")
             along = along + ops.sum(pulled * v)

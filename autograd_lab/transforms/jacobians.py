@@ -8,15 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from autograd_lab.core.arrays import FLOAT64
 from autograd_lab.core.context import Setting, context
 from autograd_lab.core.dims import is_known
 from autograd_lab.core.ordering import topological_order
+from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.tensor import Tensor
+from autograd_lab.core.trees import mapped
 from autograd_lab.errors import GraphError
 from autograd_lab.ir.block import ops_within
 from autograd_lab.ops.joining import concatenate
 from autograd_lab.transforms.derivatives import Argnums, Call
 from autograd_lab.transforms.vmap import over_batch
+from autograd_lab.transforms.wrapping import transformed
 
 BATCH_ELEMENTS = 1 << 20  # in the largest array of a batch of rows
 MAX_JACOBIAN_ROWS = 10_000
@@ -26,21 +30,26 @@ MAX_JACOBIAN_SIZE = 25_000_000
 def jacobian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
     """The derivative of every output element by every input element, output axes first.
 
+    If `f` returns a tuple or a dict of tensors, the result has a Jacobian in the place of each.
+
     >>> al.jacobian(lambda x: x**2)([1.0, 2.0])
     array([[2., 0.],
            [0., 4.]])
     """
+    return transformed(_jacobian, f, argnums)
 
-    @functools.wraps(f, updated=())
-    def derivative(*args: Any, **kwargs: Any) -> Any:
-        call = Call(f, argnums, args, kwargs)
-        y = call.output
-        _check_size(y, call.variables)
-        with Setting(recording=call.gives_tensors and context.recording):
-            blocks = _rows(call)
-            return call.arrange([block.reshape(y.shape + block.shape[1:]) for block in blocks])
 
-    return derivative
+def _jacobian(f: Any, argnums: Argnums, /, *args: Any, **kwargs: Any) -> Any:
+    call = Call(f, argnums, args, kwargs)
+
+    def of_output(output: Any) -> Any:
+        if output is None:
+            raise GraphError("the function must return a tensor. Is a `return` missing?")
+        _check_size(y := as_tensor(output, FLOAT64), call.variables)
+        return call.arrange([block.reshape(y.shape + block.shape[1:]) for block in _rows(call, y)])
+
+    with Setting(recording=call.gives_tensors and context.recording):
+        return mapped(of_output, call.returned)
 
 
 def hessian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
@@ -50,18 +59,15 @@ def hessian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
     array([[6., 2.],
            [2., 0.]])
     """
-    if isinstance(argnums, int):
-        return jacobian(jacobian(f, argnums), argnums)
-    rows = [jacobian(jacobian(f, position), argnums) for position in argnums]
-    return lambda *args, **kwargs: tuple(row(*args, **kwargs) for row in rows)
+    return jacobian(jacobian(f, argnums), argnums)
 
 
-def _rows(call: Call) -> list[Tensor]:
-    """For each variable, the gradients of all the output's elements."""
-    y, history = call.output, topological_order([call.output])
+def _rows(call: Call, y: Tensor) -> list[Tensor]:
+    """For each variable, the gradients of all the elements of y."""
+    history, pull_back = topological_order([y]), functools.partial(call.pull_back, y)
     if not y.size:
         return [x.broadcast_to((0, *x.shape)) for x in call.variables]
-    largest = max(x.size for x in history if not x.dead and is_known(x.shape))
+    largest = max((x.size for x in history if not x.dead and is_known(x.shape)), default=1)
     count = max(BATCH_ELEMENTS // largest, 1)
     # A student's rule may look at the numbers in its gradient, so it gets one at a time.
     is_ours = all(op.is_built_in for x in history for op in ops_within(x.op))
@@ -70,9 +76,9 @@ def _rows(call: Call) -> list[Tensor]:
         rows = min(count, y.size - start) if is_ours else 1
         seeds = np.eye(rows, y.size, start, y.dtype).reshape(rows, *y.shape)
         if is_ours:
-            parts.append(over_batch(call.pull_back, (seeds,), {}))
+            parts.append(over_batch(pull_back, (seeds,), {}))
         else:
-            parts.append([gradient[None] for gradient in call.pull_back(seeds[0])])
+            parts.append([gradient[None] for gradient in pull_back(seeds[0])])
     return [concatenate(column) if column[1:] else column[0] for column in zip(*parts)]
 
 

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
+
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.context import context
 from autograd_lab.core.differentiate import sweep_all
@@ -31,6 +33,7 @@ def zeros(like: Tensor) -> Tensor:
 
 class Saving(BlockOp, built_in=True):
     first_saved = 0  # the position from which the body's outputs can serve as saved values
+    runs = 1  # how often the body runs
 
     def values_to_save(self) -> Iterable[Tensor]:
         raise NotImplementedError
@@ -63,10 +66,21 @@ class Saving(BlockOp, built_in=True):
         """Its outputs, ready to be differentiated if a history is being recorded."""
         return (self.saving() if context.recording else self)(*inputs)[: self.output_count]
 
+    def some_rows(self, count: int) -> list[int]:
+        """At most so many, spread from the first to the last."""
+        return np.linspace(0, self.runs - 1, min(count, self.runs)).astype(int).tolist()  # type: ignore[no-any-return]
+
+    def rows_gone_wrong(self, saved: Sequence[Array]) -> list[int]:
+        """The rows in which a NaN or an infinity may have arisen, from the outputs of `saving`."""
+        return [0]
+
     def at(self, row: int, inputs: Sequence[Array], saved: Sequence[Array]) -> dict[Tensor, Array]:
         """The body's arrays that are known without running it, from the outputs of `saving`."""
         known = {x: saved[position] for x, position in self.saving().saved.items()}
         return known | dict(zip(self.body.inputs, inputs))
+
+    def flops(self, output: Tensor, *inputs: Tensor) -> int:
+        return int(self.runs * sum(s.op.flops(s.output, *s.inputs) for s in self.body.steps))
 
     def require_inputs(self, given: Sequence[tuple[Any, Any]]) -> None:
         for x, (shape, dtype) in zip(self.body.inputs, given, strict=True):

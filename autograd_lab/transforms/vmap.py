@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,11 +10,12 @@ import numpy as np
 from autograd_lab.core.dims import may_equal, normalize_axis
 from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.core.trees import rebuilt
+from autograd_lab.core.trees import Unlike, paired
 from autograd_lab.errors import GraphError, ShapeError
 from autograd_lab.transforms.batching import Batch
 from autograd_lab.transforms.batching_rules import moved
 from autograd_lab.transforms.bodies import Body, each_array, trace
+from autograd_lab.transforms.wrapping import transformed
 
 
 def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
@@ -28,12 +28,11 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
     >>> al.vmap(al.matmul, in_axes=(0, None))([[1.0, 2.0], [3.0, 4.0]], [1.0, 1.0]).tolist()
     [3.0, 7.0]
     """
+    return transformed(_vmapped, f, in_axes, out_axes)
 
-    @functools.wraps(f, updated=())
-    def batched(*args: Any, **kwargs: Any) -> Any:
-        return over_batch(f, args, kwargs, in_axes, out_axes, is_users=True)
 
-    return batched
+def _vmapped(f: Any, in_axes: Any, out_axes: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return over_batch(f, args, kwargs, in_axes, out_axes, is_users=True)
 
 
 def over_batch(
@@ -50,7 +49,10 @@ def over_batch(
         if axis is None:
             return x
         if not (x := as_tensor(x)).ndim:
-            raise ShapeError("vmap got a scalar, which has no samples. Give it None in in_axes.")
+            raise ShapeError(
+                "vmap got a scalar, which has no samples. Pass it by position, and give it None "
+                "in in_axes."
+            )
         batches.append(moved(x, normalize_axis(axis, x.ndim), 0))
         return batches[-1]
 
@@ -67,7 +69,7 @@ def over_batch(
         one_args, one_kwargs = _each(sample, axes, arguments, "in_axes")
         return each_array(as_tensor, f(*one_args, **one_kwargs))
 
-    block, shared, result = trace("vmap", for_one_sample, is_repeated=is_users)
+    block, shared, result = trace("vmap", for_one_sample, repeats=f if is_users else None)
     batch = Batch(sizes[0], block.inputs, [*batches, *shared], block.inputs[: len(batches)])
     batch.results(block)
     values = iter(block.outputs)
@@ -88,13 +90,15 @@ def over_batch(
 
 def _each(function: Callable[[Any, int | None], Any], axes: Any, tree: Any, name: str) -> Any:
     """The tree with function(part, its axis) in place of each part. One axis may cover many."""
-    if axes is None:
-        return function(tree, None)
-    if isinstance(axes, (int, np.integer)):
-        return each_array(lambda x: function(x, int(axes)), tree)
-    if isinstance(axes, dict) and isinstance(tree, dict) and axes.keys() == tree.keys():
-        return {key: _each(function, axes[key], part, name) for key, part in tree.items()}
-    if all(isinstance(x, (tuple, list)) for x in (axes, tree)) and len(axes) == len(tree):
-        return rebuilt(tree, [_each(function, *pair, name) for pair in zip(axes, tree)])
-    found = f"{len(tree)} entries" if isinstance(tree, (tuple, list, dict)) else "one tensor"
-    raise GraphError(f"{name} is a number, None, or one of those for each of {found}, not {axes!r}")
+
+    def under(axis: Any, part: Any) -> Any:
+        if axis is None:
+            return function(part, None)
+        if not isinstance(axis, (int, np.integer)):
+            raise GraphError(f"{name} holds numbers and None, and not {axis!r}")
+        return each_array(lambda x: function(x, int(axis)), part)
+
+    try:
+        return paired(under, axes, tree)
+    except Unlike as forms:
+        raise GraphError(f"{name} does not match what it is for: they are {forms}") from None

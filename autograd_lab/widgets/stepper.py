@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from numbers import Integral
+
 import ipywidgets as widgets
 
 from autograd_lab.debug.trace import Trace
@@ -28,7 +30,7 @@ class Stepper(widgets.VBox):  # type: ignore[misc]
     """
 
     def __init__(self, trace: Trace, height: int | None = 380) -> None:
-        if height is not None and not (isinstance(height, int) and height >= LEAST_HEIGHT):
+        if height is not None and not (isinstance(height, Integral) and height >= LEAST_HEIGHT):
             raise ValueError(f"height is None, or {LEAST_HEIGHT} pixels or more, not {height!r}")
         self.walk = Walk(trace, height)
         narrow, last = {"width": "96px", "flex": "none"}, self.walk.last

@@ -22,9 +22,10 @@ def test_the_memory_limit_follows_the_machine_and_the_hub(monkeypatch):
     assert needing(17).peak_bytes == 17 * GIB
     with pytest.raises(al.GraphError, match="limit of 18 GiB"):
         needing(19)
-    monkeypatch.setenv("MEM_LIMIT", str(2 * GIB))
-    with pytest.raises(al.GraphError, match="limit of 2 GiB"):
-        needing(3)
+    for limit in (str(2 * GIB), "2G", "2048m"):
+        monkeypatch.setenv("MEM_LIMIT", limit)
+        with pytest.raises(al.GraphError, match="limit of 2 GiB"):
+            needing(3)
     monkeypatch.setattr(al.compiler.memory, "MAX_BYTES", 4 * GIB)
     assert needing(3).peak_bytes == 3 * GIB
 

@@ -1,6 +1,7 @@
 import copy
 import functools
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -281,6 +282,10 @@ def escaping():
         (lambda: al.scan(lambda c, x: (c + float(x), x), 0.0, [1.0]), "while scan traces"),
         (lambda: al.scan(lambda c, x: (c + RANDOM.random(), x), 0.0, [1.0]), "al.random"),
         (escaping, "Return it"),
+        (lambda: al.scan(lambda c, x: (c, x), 0.0, [1.0], 3), "True or False"),
+        (lambda: al.scan(lambda c, x: (c, x), 0.0, length=np.int64(-1)), "number of iterations"),
+        (lambda: al.scan(lambda c, x: (c + x, x), H, list(XS)), "al.stack.*tuple"),
+        (lambda: al.scan(lambda c, x: ({"b": c}, x), {"a": 0.0}, XS), r"\['a'\] and .*\['b'\]"),
     ],
 )
 def test_mistakes_are_named(call, cause):
@@ -300,3 +305,167 @@ def test_a_profile_counts_a_loops_body_once_for_each_row(monkeypatch):
     monkeypatch.setattr("timeit.repeat", lambda *_, **__: [1.0])
     trace = al.trace(al.scan(lambda h, x: (al.sin(h * x), None), al.parameter(1.0), XS[:, 0, 0])[0])
     assert trace.profile().seconds[trace.schedule[0]] == 2 * 5
+
+
+def test_a_carry_takes_the_dtype_of_a_number_that_is_returned():
+    last, earlier = al.scan(lambda c, x: (0.5, c), 0, np.ones(3))
+    assert (last.item(), earlier.tolist()) == (0.5, [0, 0.5, 0.5])
+    assert al.scan(lambda c, x: (c + x, None), False, [2, 3])[0].item() == 5
+    assert al.scan(lambda c, x: (0.5, None), np.float32(0), [1])[0].dtype == np.float32
+
+
+def test_a_carry_that_is_a_list_of_numbers_may_be_returned_as_a_list():
+    last, _ = al.scan(lambda c, _: ([c[1], c[0] + c[1]], None), [0.0, 1.0], length=10)
+    assert last.tolist() == [55, 89]
+
+
+@pytest.mark.parametrize("length", [10**9, 10**9 + 1])
+def test_carries_that_trade_places_are_followed_at_once_for_any_length(length):
+    trained, fixed = al.parameter(1.0) * al.input("x", ()), al.input("z", (), float)
+    last, _ = al.scan(lambda c, _: (c[::-1], None), (trained, fixed), length=length)
+    assert [x.requires_grad for x in last] == [length % 2 == 0, length % 2 == 1]
+
+
+def accumulating(xs):
+    total = 0.0
+
+    def add(_, x):
+        nonlocal total
+        total = total + x
+        return None, total
+
+    return al.scan(add, None, xs)[1]
+
+
+def counting(xs):
+    calls = 0
+
+    def add(total, x):
+        nonlocal calls
+        calls += 1
+        return total + x, None
+
+    return al.scan(add, 0.0, xs)[0] / calls
+
+
+def drawing(xs):
+    return al.scan(lambda _, x: (None, x + np.random.randn()), None, xs)[1]
+
+
+@pytest.mark.parametrize("model", [accumulating, counting, drawing])
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda f, x: f(al.tensor(x)),
+        lambda f, x: al.compile(f).predict(x),
+        lambda f, x: al.checkpoint(f)(x),
+        lambda f, x: al.vmap(f)(x[None]),
+    ],
+)
+def test_python_that_would_differ_from_row_to_row_is_refused_wherever_the_loop_is(run, model):
+    with pytest.raises(al.GraphError, match=r"changes (total|calls)|something else each time"):
+        run(model, np.ones(3))
+
+
+def test_a_refused_function_leaves_nothing_changed_and_a_cache_is_allowed():
+    seen, count, cache = [], al.tensor(0), {}
+
+    def tally(c, x):
+        count.value = count.value + 1
+        return c + x, None
+
+    for body in (tally, lambda c, x: (seen.append(x) or c, None)):
+        with pytest.raises(al.GraphError, match=r"changes (count|seen)"):
+            al.scan(body, 0.0, [1.0, 2.0])
+    assert (seen, count.item()) == ([], 0)
+    total, _ = al.scan(lambda c, x: (c + cache.setdefault("k", 2.0) * x, None), 0.0, [1.0, 2.0])
+    assert total.item() == 6
+
+
+TABLE, TOKENS = RANDOM.normal(size=(200, 3)), RANDOM.integers(200, size=(5, 2))
+LOOKUPS = [
+    lambda table, i: al.embedding(i, table),
+    lambda table, i: table[i[0]] + table[i] * table.mean(),
+    lambda table, i: table.T[:, i].T + table[i[:, None], [2, 0, 0]],
+    lambda table, i: table[None, :, None][0, i, 0] + table[i, 1:2] + table[[0, 0]],
+    lambda table, i: al.scan(lambda c, j: (al.sin(c + table[j]), c), table[0], i)[1],
+    lambda table, i: al.cond(i[0] > 99, lambda: table[i], lambda: 2 * table[199 - i]),
+]
+
+
+@every_mode
+@pytest.mark.parametrize("lookup", LOOKUPS)
+def test_lookups_in_a_loop_differentiate_twice(mode, lookup):
+    def penalty(scan, table):
+        h, _ = scan(lambda h, i: (al.tanh(h + lookup(table, i)), None), al.tensor(H), TOKENS)
+        return h.sum() + al.sin(al.gradients(h.sum(), table)).sum()
+
+    value, (gradient,) = value_and_gradients(mode, lambda x: penalty(al.scan, x), TABLE)
+    expected = value_and_gradients("eager", lambda x: penalty(python_scan, x), TABLE)
+    close(value, expected[0]), close(gradient, expected[1][0])
+
+
+def test_an_iteration_does_no_work_on_the_whole_of_a_table_that_it_looks_up():
+    table, tokens = al.parameter(np.ones((50_000, 4))), al.input("tokens", (200,), int)
+    h, _ = al.scan(lambda h, i: (al.tanh(h + table[i]), None), np.zeros(4), tokens)
+    for optimize in (False, True):
+        schedule = al.Graph(loss=h.sum()).compile(optimize=optimize).schedule("backward")
+        assert schedule.flops < 2 * table.size
+
+
+def test_work_stays_in_a_loop_where_all_rows_at_once_would_take_much_memory():
+    w = al.parameter(np.zeros((64, 5000), np.float32))
+    rows = al.input("x", (500, 32, 64)), al.target("y", (500, 32), int)
+
+    def add_loss(total, row):
+        return total + al.softmax_cross_entropy(row[0] @ w, row[1]), None
+
+    program = al.Graph(loss=al.scan(al.checkpoint(add_loss), 0.0, rows)[0]).compile()
+    one_row = 32 * 5000 * 4
+    assert max(program.schedule(kind).peak_bytes for kind in ("loss", "backward")) < 20 * one_row
+
+
+def test_a_sequence_that_only_sets_the_length_is_still_fed():
+    last, _ = al.scan(lambda c, _: (2 * c, None), al.input("c", ()), al.input("x", ("time",)))
+    assert al.Graph(last).compile().predict(c=1.0, x=np.zeros(5)) == 32
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_nan_is_traced_to_its_row_and_its_step(reverse):
+    w = al.parameter(1.0)
+
+    def fails(advance, xs):
+        model = lambda xs: al.scan(advance, 1.0, xs, reverse)[0]  # noqa: E731
+        with pytest.raises(al.NumericalError) as caught:
+            al.compile(model, optimizer=optim.SGD([w])).step(xs)
+        return str(caught.value)
+
+    def logarithm(h, x):
+        return al.log(h * w + x + al.exp(al.log(x * 0 + 1) - np.inf)), None
+
+    message = fails(al.checkpoint(logarithm), [5.0, 4.0, -9.0, 2.0])
+    assert re.search(r"(?s)NaN is in forward.*row 2.*\(log\).*al\.log\(h.*above 0", message)
+    message = fails(lambda h, x: (h + al.sqrt(w * x), None), [5.0, 1.0, 0.0, 2.0])
+    assert re.search(r"(?s)infinity is in backward.*row 2.*al\.sqrt", message)
+    assert w.item() == 1
+
+
+def test_asking_a_trace_for_what_it_lacks_is_explained():
+    trace = al.trace(al.scan(lambda c, x: (c * x, None), al.parameter(1.0), np.ones(3))[0])
+    for number, row, cause in [(1, 3, "no row 3"), (99, 0, "from 1 to"), (0, 0, "from 1 to")]:
+        with pytest.raises(LookupError, match=cause):
+            trace.iteration(number, row)
+    trace.profile(1)
+    assert repr(pickle.loads(pickle.dumps(trace))) == repr(trace)
+
+
+def test_an_edit_takes_the_output_of_a_loop_that_is_in_use():
+    last, sums = al.scan(lambda c, x: (c + x, c + x), 0.0, al.input("x", (3,)))
+    graph = al.Graph(sums)
+    graph.set_output(graph.find(sums))
+    graph.insert_after(graph.find(sums), "negative")
+    assert graph.compile().predict([1, 2, 3]).tolist() == [-1, -3, -6]
+    both = al.Graph(sums, loss=last)
+    for edit in (both.set_output, both.tensor, lambda id: both.insert_after(id, "negative")):
+        with pytest.raises(al.GraphError, match="several outputs"):
+            edit(both.find(sums))

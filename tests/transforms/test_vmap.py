@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 import autograd_lab as al
 from autograd_lab import nn
@@ -90,7 +91,9 @@ def test_axes_follow_the_arguments_and_the_results():
     [
         (lambda: al.vmap(al.add)([1, 2], [1, 2, 3]), r"sizes \[2, 3\]"),
         (lambda: al.vmap(al.add)([1, 2], 1), "None in in_axes"),
-        (lambda: al.vmap(al.add, (0,))([1], [2]), "2 entries"),
+        (lambda: al.vmap(al.add, (0,))([1], [2]), "in_axes does not match.*of 1 and .*of 2"),
+        (lambda: al.vmap(lambda a, b=1: a * b)([1], b=2), "by position"),
+        (lambda: al.vmap(al.exp, "0")([1]), "numbers and None"),
         (lambda: al.vmap(al.exp, 1)([1]), "no axis 1"),
         (lambda: al.vmap(al.exp, None)([1]), "one size"),
         (lambda: al.vmap(al.exp, out_axes=None)([1]), "differs between"),
@@ -163,3 +166,27 @@ def test_batch_norm_moves_its_statistics_as_a_loop_over_the_samples_does():
     for norm in (ours, compiled):
         for pair in zip(norm.state_dict().values(), theirs.state_dict().values()):
             close(*pair, 1e-6)
+
+
+def test_a_branch_does_not_give_each_sample_a_copy_of_the_weights():
+    layer, x = nn.Linear(256, 256), al.input("x", (1000, 256))
+    y = al.vmap(lambda row: al.cond(row.sum() > 0, layer, al.negative, row))(x)
+    assert al.Graph(loss=y.sum()).compile().schedule("backward").peak_bytes < 10 * 4 * x.size
+
+
+@pytest.mark.parametrize("places", [[1, 7, 0], [7, 8], [1, 0], []])
+def test_a_sample_causes_no_error_and_no_nan_on_the_side_that_it_does_not_take(places):
+    table = al.parameter([4.0, 9.0])
+
+    def look_up(i):
+        return al.cond(i < 2, lambda: al.sqrt(table[i] - i * i), lambda: -1.0)
+
+    expected = [[2, 8**0.5][i] if i < 2 else -1 for i in places]
+    result = al.vmap(look_up)(np.array(places, int))
+    close(result.value, expected)
+    assert al.trace(result).first_nonfinite() is None
+    close(al.gradients(result.sum(), table), [0.25 * (0 in places), 32**-0.5 * (1 in places)])
+    if places:
+        graph = al.Graph(al.vmap(look_up)(al.input("i", (None,), int)))
+        close(graph.compile().predict(places), expected)
+        close(ReferenceEvaluator(al.to_onnx(graph)).run(None, {"i": np.array(places)})[0], expected)

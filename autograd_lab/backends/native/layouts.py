@@ -17,7 +17,7 @@ from autograd_lab.ir.block import Block, Step
 from autograd_lab.ir.building import Builder, without_computing
 from autograd_lab.ir.rewriting import Rewriter, rewrite
 from autograd_lab.ops.creation import Copy
-from autograd_lab.transforms.scan import Scan
+from autograd_lab.transforms.loop import Scan
 
 
 class StandIns(dict[Tensor, Array]):

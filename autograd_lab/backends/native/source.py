@@ -13,7 +13,7 @@ from autograd_lab.compiler.naming import Namer
 from autograd_lab.core.guards import outermost_first
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ir.block import Block, Step
-from autograd_lab.transforms.scan import Scan
+from autograd_lab.transforms.loop import Scan
 
 HEADER = """\
 # Numba compiles these loops. Each x is an array to read and each y one to write, as flat memory.

@@ -28,7 +28,7 @@ from autograd_lab.core.guards import outermost_first
 from autograd_lab.core.several import MultiOp
 from autograd_lab.core.tensor import Guard, Tensor
 from autograd_lab.ir.block import Block, Step
-from autograd_lab.transforms.scan import Scan
+from autograd_lab.transforms.loop import Scan
 
 SMALLEST_SHARED_TABLE, SMALLEST_PART = 4e6, 2e5  # arithmetic operations
 WORTH_A_TEAM = 400_000  # elements in loops. With fewer, BLAS's own threads do better.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from autograd_lab.compiler.memory import nbytes
 from autograd_lab.compiler.pipeline import rule_pass
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ir.block import Block, Step
@@ -13,7 +14,10 @@ from autograd_lab.ops.arithmetic import Add
 from autograd_lab.ops.linear_algebra import MatMul
 from autograd_lab.ops.reductions import Sum
 from autograd_lab.transforms.batching import Batch
-from autograd_lab.transforms.scan import Scan, loop
+from autograd_lab.transforms.loop import Scan, loop
+
+SMALL_STACK = 8 * 1024**2  # bytes that any value may take for all rows together
+GROWTH = 4  # beyond that, how much larger it may be than the largest row that is stacked anyway
 
 
 @rule_pass(
@@ -24,10 +28,16 @@ from autograd_lab.transforms.scan import Scan, loop
 def hoist(step: Step, before: Rewriter) -> Sequence[Tensor] | None:
     op = step.op
     assert isinstance(op, Scan)
-    body, totals = op.body, _totals(op)
+    body, too_large = op.body, _too_large_to_stack(op)
+    totals = {
+        i: (terms, parts)
+        for i, (terms, parts) in _totals(op).items()
+        if all(too_large.isdisjoint(term.inputs) for term in terms)
+    }
     carries, rows, _ = op.split(body.inputs)
     carried = [i for i in range(op.carries) if i not in totals]
-    early, inside, late = _groups(op, carried, {x for _, parts in totals.values() for x in parts})
+    summing = {x for _, parts in totals.values() for x in parts}
+    early, inside, late = _groups(op, carried, summing, too_large)
     if op.length < 2 or not (early or late or totals):
         return None
 
@@ -58,13 +68,29 @@ def hoist(step: Step, before: Rewriter) -> Sequence[Tensor] | None:
     return [*(finals[i] for i in range(op.carries)), *map(batch.whole, body.outputs[op.carries :])]
 
 
-def _groups(op: Scan, carried: list[int], summing: set[Tensor]) -> tuple[list[Step], ...]:
+def _too_large_to_stack(op: Scan) -> set[Tensor]:
+    """The values that would take far more memory, for all rows at once, than the loop does."""
+    carries, rows, _ = op.split(op.body.inputs)
+    stacked = (*rows, *op.body.outputs[op.carries :])
+    limit = max([SMALL_STACK / max(op.length, 1), *(GROWTH * nbytes(x) for x in stacked)])
+    varying = {*carries, *rows}
+    for step in op.body.steps:
+        if not step.op.pure or not varying.isdisjoint(step.inputs):
+            varying.update(step.outputs)
+    return {x for x in varying if nbytes(x) > limit}
+
+
+def _groups(
+    op: Scan, carried: list[int], summing: set[Tensor], too_large: set[Tensor]
+) -> tuple[list[Step], ...]:
     """The steps that can run before the loop, those that must run in it, and those after it."""
     body, (carries, _, shared) = op.body, op.split(op.body.inputs)
     weight_shapes = {x.shape for x in shared if x.ndim > 1}
 
     def can_move(step: Step) -> bool:
         op = step.op
+        if not too_large.isdisjoint((*step.inputs, *step.outputs)):
+            return False
         # A weight's gradient would take too much memory if there were one for every row.
         if step.guard or (step.site.phase == "backward" and step.output.shape in weight_shapes):
             return False

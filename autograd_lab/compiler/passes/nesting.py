@@ -13,8 +13,8 @@ from autograd_lab.ir.block import Block, Step
 from autograd_lab.ir.building import Replay
 from autograd_lab.ir.rewriting import Rewriter, rewrite
 from autograd_lab.transforms.checkpoint import Checkpoint, Recompute
+from autograd_lab.transforms.loop import Scan, loop
 from autograd_lab.transforms.saving import Saving
-from autograd_lab.transforms.scan import Scan, loop
 
 
 @rule_pass(

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd_lab.core.context import Setting
 from autograd_lab.core.randomness import seed
 from autograd_lab.errors import GraphError
 from autograd_lab.runtime.program import Program
@@ -70,7 +71,7 @@ def check_training(
         )
     batch_size = whole_number("batch_size", batch_size, least=1)
     findings, passed, skipped = [], {}, {}
-    with rewinding_every_stream(), np.errstate(all="ignore"):
+    with rewinding_every_stream(), np.errstate(all="ignore"), Setting(checkpointing=False):
         seed(0)  # the same model always gets the same report
         subject = Subject(program, train, test, batch_size)
         for name, check in CHECKS.items():

@@ -92,7 +92,9 @@ def check_depth(subject: Subject) -> Finding | str:
         ):
             sized.append((layer.depth, size, layer.name))
     if len({depth for depth, _, _ in sized}) < 3:
-        raise DoesNotApply("Fewer than three layers in a row get a gradient.")
+        joined = " A loop or a checkpoint counts as one."
+        has_body = not subject.structure.ops.isdisjoint(("scan", "checkpoint"))
+        raise DoesNotApply("Fewer than three layers in a row get a gradient." + joined * has_body)
     # Of several layers at one depth, the one with the largest gradient speaks for all.
     depth, last, last_name = max(sized)
     _, first, first_name = max(each for each in sized if each[0] == min(sized)[0])

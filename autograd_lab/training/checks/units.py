@@ -7,9 +7,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from autograd_lab.core.arrays import Array
+from autograd_lab.debug.records import NumberedStep
+from autograd_lab.debug.trace import Trace
 from autograd_lab.training.checks.report import DoesNotApply, Finding, Problem
 from autograd_lab.training.checks.structure import name_of
 from autograd_lab.training.checks.subject import Subject
+from autograd_lab.transforms.loop import Scan
 
 IS_FLAT = {  # from an activation's output
     "relu": lambda h: h == 0,
@@ -67,12 +70,20 @@ def _activations(subject: Subject) -> Iterator[tuple[str, str, Array]]:
             if arrays and arrays[0].ndim > 1:
                 yield name_of(node), node.op, np.stack(arrays)
     trace = subject.runs[0].trace
-    for loop in trace.schedule:
-        if loop.op == "scan" and loop.phase == "forward" and trace.ran(loop):
-            rows = np.unique(np.linspace(0, loop.operation.attributes["length"] - 1, 4).astype(int))
-            passes = [trace.iteration(loop.number, int(row)) for row in rows]
+    checkpoints = set(structure.graph.nodes_of_type("checkpoint"))  # of a graph built by hand
+    for outer in (step for step in trace.schedule if step.phase == "forward" and trace.ran(step)):
+        if isinstance(loop := outer.operation, Scan) and loop.length:
+            passes = [trace.iteration(outer.number, row) for row in loop.some_rows(4)]
+            place = f"the loop of {outer.module or 'al.scan'}"
             for step in passes[0].schedule:
-                arrays = [x for each in passes if (x := each.arrays[step.output]) is not None]
-                if step.op in IS_FLAT and arrays and arrays[0].ndim > 1:
-                    name = f"the {step.op} in the loop of {loop.module or 'al.scan'}"
-                    yield name, step.op, np.stack(arrays)
+                yield from _in_body(step, passes, place)
+        elif outer.node in checkpoints:
+            yield from _in_body(outer, [trace], "a checkpoint")
+
+
+def _in_body(
+    step: NumberedStep, passes: list[Trace], place: str
+) -> Iterator[tuple[str, str, Array]]:
+    arrays = [x for each in passes if (x := each.arrays[step.output]) is not None]
+    if step.op in IS_FLAT and arrays and arrays[0].ndim > 1:
+        yield f"the {step.op} in {place}", step.op, np.stack(arrays)

@@ -1,0 +1,158 @@
+"""The transforms with trees, modules, branches and the checkers."""
+
+import copy
+import pickle
+from collections import namedtuple
+
+import numpy as np
+import pytest
+
+import autograd_lab as al
+from autograd_lab import nn, optim
+from tests.support import close
+
+Pair = namedtuple("Pair", "a b")
+X = np.array([[0.5, 1.0], [0.2, -0.3]])
+WRAPPERS = {
+    "checkpoint": al.checkpoint,
+    "vmap": al.vmap,
+    "scan": lambda f: lambda xs: al.scan(lambda _, x: (None, f(x)), None, xs)[1],
+    "nested": lambda f: al.checkpoint(al.vmap(lambda x: al.cond(x[1] > 0, f, al.sin, x))),
+}
+every_wrapper = pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
+
+
+def test_tangents_go_with_their_primals_by_key():
+    def f(p):
+        return 10 * p["a"] + p["b"]
+
+    assert al.jvp(f, ({"a": 1.0, "b": 2.0},), ({"b": 0.0, "a": 1.0},))[1] == 10
+    assert al.jvp(lambda p: p[0] * p[1], ([np.array(2.0), np.array(3.0)],), ([1.0, 0.0],))[1] == 3
+    with pytest.raises(al.GraphError, match=r"arranged alike.*'b'.*'c'"):
+        al.jvp(f, ({"a": 1.0, "b": 2.0},), ({"a": 0.0, "c": 1.0},))
+
+
+def test_derivatives_take_named_tuples_dicts_and_numpy_integers():
+    assert al.grad(lambda p: p.a * p.b)(Pair(1.0, 2.0)) == Pair(2, 1)
+    assert al.grad(al.multiply, np.int64(1))(2.0, 3.0) == 2
+    second = al.hessian(lambda p: p["a"] ** 2 * p["b"])({"a": 1.0, "b": 3.0})
+    assert second == {"a": {"a": 6, "b": 2}, "b": {"a": 2, "b": 0}}
+    assert al.jacobian(lambda x: (x**2, {"c": 3 * x}))(2.0) == (4, {"c": 3})
+
+
+def test_cond_takes_and_returns_trees():
+    w = al.parameter([1.0, 2.0])
+    result = al.cond(
+        w[0] > 0,
+        lambda p, _: (Pair(p["w"] * p["pair"].a, p["pair"].b), None),
+        lambda p, _: (Pair(p["w"], 0), None),
+        {"w": w, "pair": Pair(2 * w, 7)},
+        None,
+    )
+    assert result[0].a.tolist() == [2, 8] and result[0].b.dtype == int and result[1] is None
+    assert al.gradients(result[0].a.sum(), w).tolist() == [4, 8]
+    assert al.cond(True, lambda m: m.sum(), lambda m: m.max(), list(X)).item() == X.sum()
+
+
+@pytest.mark.parametrize("taken", [True, False])
+def test_a_jacobian_works_inside_a_branch(taken):
+    def curvature(flag, x):
+        return al.cond(flag, al.hessian(lambda v: al.sin(v).sum()), lambda v: np.eye(2), x)
+
+    expected = np.diag(-np.sin(X[0])) if taken else np.eye(2)
+    close(curvature(taken, al.tensor(X[0])).value, expected)
+    close(al.compile(curvature).predict(taken, X[0]), expected)
+
+
+class Holder(nn.Module):
+    def __init__(self, transform):
+        self.layer = nn.Linear(2, 2)
+        self.wrapped = transform(self.layer)
+
+    def forward(self, x):
+        return self.wrapped(x)
+
+
+@pytest.mark.parametrize("transform", [al.checkpoint, al.vmap, al.jacobian])
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copy_of_a_model_transforms_its_own_layer(transform, duplicate):
+    model, x = Holder(transform), al.tensor(X)
+    twin = duplicate(model)
+    for weight in twin.parameters():
+        weight.value = np.zeros(weight.shape)
+    assert not twin(x).value.any() and model(x).value.any()
+
+
+@pytest.mark.parametrize("transform", [al.checkpoint, al.vmap])
+def test_a_transformed_module_compiles_and_a_method_can_be_transformed(transform):
+    layer = nn.Linear(2, 2)
+    close(al.compile(transform(layer)).predict(X), layer(X).value, 1e-6)
+
+    class Scale(nn.Module):
+        @al.checkpoint
+        def forward(self, x):
+            return 2 * x
+
+    close(al.compile(transform(Scale())).predict(X), 2 * X)
+
+
+class Stateful(nn.Module):
+    def __init__(self, in_list):
+        self.w, self.h = al.parameter(0.5), al.tensor(np.ones(2))
+        self.in_list, self.hs = in_list, [al.tensor(np.ones(2))]
+
+    def forward(self, x):
+        if self.in_list:
+            self.hs[0] = self.hs[0] * self.w + x.sum()
+            return self.hs[0]
+        self.h = self.h * self.w + x.sum()
+        return self.h
+
+
+@every_wrapper
+@pytest.mark.parametrize("in_list", [False, True])
+def test_state_whose_gradient_would_be_cut_is_refused(wrap, in_list):
+    model = Stateful(in_list)
+    for run in (wrap(model), al.compile(lambda x: wrap(model)(x)).predict):
+        with pytest.raises(al.GraphError, match=r"cannot be assigned|changes .*hs|Return it"):
+            run(X)
+    assert model.h.tolist() == model.hs[0].tolist() == [1, 1]
+
+
+@every_wrapper
+@pytest.mark.parametrize("backward", [lambda g, y, x: g * x * (1 - x), lambda g, y, x: g.sum()])
+def test_gradcheck_finds_the_op_at_fault_inside(wrap, backward):
+    squash = al.custom_op(lambda x: 1 / (1 + np.exp(-x)), backward, "squash")
+
+    def f(x):
+        return al.sin(squash(x))
+
+    report = al.gradcheck(wrap(f), X)
+    assert (report.op, report.mistake) == ("squash", al.gradcheck(f, X[0]).mistake)
+
+
+def test_gradcheck_takes_a_scans_results_as_they_are():
+    assert al.gradcheck(lambda xs: al.scan(lambda c, x: (c * x, None), np.ones(2), xs), X)
+
+
+def test_check_gradient_says_why_it_cannot_follow_a_weight():
+    w = al.parameter(X)
+    loss = al.checkpoint(lambda: al.tanh(np.ones(2) @ w).sum())()
+    loss.backward()
+    assert al.check_gradient(w, w.grad)
+    assert "inside a scan or a checkpoint" in al.check_gradient(w, np.ones((2, 2))).notes[0]
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_check_training_looks_inside_a_checkpoint(by_hand):
+    al.seed(0)
+    model = nn.Sequential(nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 10))
+    model[0].bias.value = model[0].bias.value - 50
+    optimizer, data = optim.Adam(model.parameters()), al.datasets.digits().train
+    program = al.compile(al.checkpoint(model), al.softmax_cross_entropy, optimizer)
+    if by_hand:
+        logits, y = al.checkpoint(model)(al.input("x", (None, 64))), al.target("y", (None,), int)
+        program = al.Graph(logits, al.softmax_cross_entropy(logits, y)).compile(optimizer)
+    assert "dead units" in [str(each.name) for each in al.check_training(program, data).findings]
+    program.loss(*data)
+    assert program.graph.nodes_of_type("checkpoint")
