@@ -12,6 +12,7 @@ import builtins
 import functools
 import gc
 import operator
+import pickle
 import random
 import weakref
 from collections import deque
@@ -297,4 +298,7 @@ def _stream(name: str, source: Any) -> Place:
     if isinstance(source, np.random.Generator):
         return attribute(source.bit_generator, "state", name)
     read: Callable[[], Any] = getattr(source, "getstate", None) or source.get_state
-    return Place(name, name, read, getattr(source, "setstate", None) or source.set_state, read())
+    write = getattr(source, "setstate", None) or source.set_state
+    # As bytes, its hundreds of numbers are compared at once.
+    frozen, thaw = lambda: pickle.dumps(read()), lambda state: write(pickle.loads(state))
+    return Place(name, name, frozen, thaw, frozen())
