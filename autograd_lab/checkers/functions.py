@@ -28,7 +28,7 @@ from autograd_lab.checkers.running import (
     widened,
 )
 from autograd_lab.core.arrays import as_array
-from autograd_lab.core.differentiate import gradients_of, passes_gradient, sweep
+from autograd_lab.core.differentiate import gradients_of, sweep
 from autograd_lab.core.leaves import tensor
 from autograd_lab.core.op import Op
 from autograd_lab.core.ordering import topological_order
@@ -157,7 +157,7 @@ def _users_calls(graph: list[Tensor], leaves: list[Tensor]) -> Iterator[tuple[Te
     reached = set(leaves)
     for node in graph:
         positions = [i for i, operand in enumerate(node.inputs) if operand in reached]
-        if positions and passes_gradient(node):
+        if positions and node.passes_gradient:
             reached.add(node)
             if is_users(node.op):
                 yield node, positions

@@ -20,12 +20,8 @@ from autograd_lab.errors import GraphError
 @contextmanager
 def undisturbed() -> Iterator[None]:
     """Every such block draws the same random numbers, and moves no running statistic."""
-    numpy_state = np.random.get_state()  # a custom op may well draw from np.random
-    try:
-        with rewinding(), np.errstate(all="ignore"), Setting(recording=True, tracking=False):
-            yield
-    finally:
-        np.random.set_state(numpy_state)
+    with rewinding(others=True), np.errstate(all="ignore"), Setting(recording=True, tracking=False):
+        yield
 
 
 def run(f: Callable[..., Any], arrays: Sequence[Any]) -> tuple[Tensor, list[Any]]:

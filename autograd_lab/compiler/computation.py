@@ -12,7 +12,7 @@ from autograd_lab.compiler.pipeline import PassRecord
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.backprop import Term
 from autograd_lab.core.dims import Shape
-from autograd_lab.core.leaves import Placeholder, Variable
+from autograd_lab.core.leaves import Literal, Placeholder, Variable
 from autograd_lab.core.op import Op
 from autograd_lab.core.several import MultiOp, Pick
 from autograd_lab.core.tensor import Tensor
@@ -31,6 +31,17 @@ class Stored(Placeholder):
     def read(self) -> Array:
         arrays = [variable.value for variable in self.variables]
         return np.concatenate(arrays, None) if arrays[1:] else arrays[0]
+
+
+class Sources(dict[Tensor, Tensor]):
+    """A block's inputs, by their leaves. Rules and updates may bring in variables of their own."""
+
+    def __missing__(self, leaf: Tensor) -> Tensor:
+        if isinstance(leaf, Variable):
+            self[leaf] = Stored([leaf], leaf.name, str(leaf.role))
+        elif not isinstance(leaf, Literal):
+            self[leaf] = leaf
+        return self.get(leaf, leaf)
 
 
 def stored_arrays(block: Block) -> dict[Tensor, Array]:

@@ -6,21 +6,21 @@ from collections.abc import Hashable, Mapping
 from dataclasses import replace
 
 from autograd_lab.compiler import passes
-from autograd_lab.compiler.computation import Computation, Provenance, Stored
+from autograd_lab.compiler.computation import Computation, Provenance, Sources, Stored
 from autograd_lab.compiler.memory import check_size, nbytes
 from autograd_lab.compiler.pipeline import PassRecord, run_passes
 from autograd_lab.compiler.training import differentiated
 from autograd_lab.core.context import Setting, Site
 from autograd_lab.core.dims import are_known, substitute
 from autograd_lab.core.guards import Alive
-from autograd_lab.core.leaves import Literal, Placeholder, Variable
+from autograd_lab.core.leaves import Placeholder, Variable
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError
 from autograd_lab.graph.graph import Graph
 from autograd_lab.graph.records import Node
 from autograd_lab.graph.replay import apply_node, require_connected
 from autograd_lab.ir.block import Block, BlockOp, Change, Step
-from autograd_lab.ir.building import Builder, copied
+from autograd_lab.ir.building import Builder, copied, without_computing
 from autograd_lab.ir.rewriting import EXAMPLES_KEPT
 from autograd_lab.ops.indexing import COMPUTED_MASK, TruePositions
 from autograd_lab.ops.losses import TAKE_LOGITS, refuse_probabilities
@@ -28,10 +28,8 @@ from autograd_lab.optim import Optimizer
 
 KINDS = ("predict", "loss", "backward", "step")  # and "trace", which keeps everything
 STEPS = ("step", "step_with_outputs")
-ROLES = {
-    "predict": ("output",),
-    **dict.fromkeys(("trace", "step_with_outputs"), ("loss", "output")),
-}
+BOTH = ("loss", "output")
+ROLES = {"predict": ("output",), "trace": BOTH, "step_with_outputs": BOTH}
 
 
 def ends_of(graph: Graph, kind: str) -> dict[Hashable, int]:
@@ -56,14 +54,12 @@ def require_complete(graph: Graph, nodes: list[Node]) -> None:
     for node in nodes:
         if isinstance(node.operation, TruePositions):
             raise GraphError(COMPUTED_MASK)
-        if (
-            node.op in TAKE_LOGITS and node.inputs[0] is not None
-        ):  # an edit may have added a softmax
+        # An edit may have added a softmax.
+        if node.op in TAKE_LOGITS and node.inputs[0] is not None:
             refuse_probabilities(graph.nodes[graph.tensors[node.inputs[0]].node].op, node.op)
 
 
-@Setting(lazy=True, recording=True, branches=(), site=Site(), tracer=None, owner=None, effects=None)
-@Setting(in_rule=True)
+@without_computing(site=Site(), owner=None, in_rule=True)
 def lower(
     graph: Graph,
     kind: str,
@@ -110,43 +106,29 @@ def _forward(graph: Graph, kind: str, sizes: Mapping[str, int]) -> Computation:
     """Apply each node's op again, now to placeholders with these sizes, and list the steps."""
     ends, nodes = ends_of(graph, kind), nodes_of(graph, kind)
     tensors: dict[int, Tensor] = {}
-    sources: dict[Tensor, Tensor] = {}
+    sources = Sources()
     for node in nodes:
-        if node.leaf is None:
+        if (leaf := node.leaf) is None:
             for id, tensor in zip(node.outputs, apply_node(node, tensors, sizes)):
                 tensors[id], tensor.name = tensor, graph.tensors[id].name
-        else:
-            if node.leaf not in sources:
-                sources[node.leaf] = _source(node, node.leaf, sizes)
-            tensors[node.outputs[0]] = sources[node.leaf]
+            continue
+        if isinstance(leaf, Variable):
+            sources.setdefault(leaf, Stored([leaf], node.name, str(leaf.role)))
+        elif isinstance(leaf, Placeholder):
+            shape = substitute(leaf.shape, sizes)
+            sources.setdefault(leaf, Placeholder(node.name, shape, leaf.dtype, node.op))
+        tensors[node.outputs[0]] = sources[leaf]
     results = [Alive()(tensors[id]) if tensors[id].guard else tensors[id] for id in ends.values()]
     effects = [tensors[id] for id in graph.tables.effects if id in tensors]
-    builder = Builder(source=lambda leaf: _stored(leaf, sources))
+    builder = Builder(source=lambda leaf: sources[leaf] if isinstance(leaf, Variable) else leaf)
     values = builder.add([*results, *effects])
-    inputs = tuple(x for x in sources.values() if not isinstance(x, Literal))
+    inputs = tuple(sources.values())
     block = Block(inputs, builder.steps, values[: len(ends)], effects=values[len(ends) :])
-    provenance = Provenance(
-        {id: builder.values[x] for id, x in tensors.items() if x in builder.values}
-    )
+    by_id = {id: builder.values[x] for id, x in tensors.items() if x in builder.values}
 
     needed = {node.id for node in nodes}
     dead = [node for node in graph.nodes.values() if node.operation and node.id not in needed]
     changes = tuple(Change(node.describe(), "removed") for node in dead[:EXAMPLES_KEPT])
     reason, count = "Nothing that this call returns depends on them.", len(block.steps)
     record = PassRecord("remove dead steps", reason, count + len(dead), count, len(dead), changes)
-    return Computation(block, tuple(ends), provenance, passes=(record,))
-
-
-def _source(node: Node, leaf: Tensor, sizes: Mapping[str, int]) -> Tensor:
-    if isinstance(leaf, Variable):
-        return Stored([leaf], node.name, str(leaf.role))
-    if isinstance(leaf, Placeholder):
-        return Placeholder(node.name, substitute(leaf.shape, sizes), leaf.dtype, node.op)
-    return leaf
-
-
-def _stored(leaf: Tensor, sources: dict[Tensor, Tensor]) -> Tensor:
-    """An op of a student's may bring in a variable of its own when it expands."""
-    if isinstance(leaf, Variable) and leaf not in sources:
-        sources[leaf] = Stored([leaf], leaf.name, str(leaf.role))
-    return sources.get(leaf, leaf)
+    return Computation(block, tuple(ends), Provenance(by_id), passes=(record,))

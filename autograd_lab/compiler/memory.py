@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import bisect
+import math
 import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from autograd_lab.core.dims import size_of
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError
 from autograd_lab.ir.block import Block, BlockOp, Step
@@ -38,7 +38,7 @@ def check_size(needed: int) -> None:
 
 
 def nbytes(x: Tensor) -> int:
-    return int(size_of(x.shape) * x.dtype.itemsize)
+    return int(math.prod(x.shape)) * x.dtype.itemsize
 
 
 class Placement(NamedTuple):
@@ -97,9 +97,8 @@ class BufferPlan:
                         expiring[position].remove(buffer)
                         self.in_place.add(x)
                     else:
-                        buffer = self._allocate(
-                            nbytes(owner), [] if x in self.placement.kept else free
-                        )
+                        choices = [] if x in self.placement.kept else free
+                        buffer = self._allocate(nbytes(owner), choices)
                     places[owner] = Place(buffer)
                     expiring[last_use[owner]].append(buffer)
                 if owner is not x:

@@ -79,10 +79,7 @@ def _inside_out(each: Pass, block: Block) -> Block:
             steps = list(block.steps)
             cleared = replace(body, changes=(), change_count=0)
             steps[position] = step._replace(op=step.op.with_body(cleared))
-            block = replace(
-                block,
-                steps=steps,
-                changes=(*block.changes, *body.changes)[:EXAMPLES_KEPT],
-                change_count=block.change_count + body.change_count,
-            )
+            changes = (*block.changes, *body.changes)[:EXAMPLES_KEPT]
+            count = block.change_count + body.change_count
+            block = replace(block, steps=steps, changes=changes, change_count=count)
     return each.run(block) if each.only is Op or block.has(each.only) else block

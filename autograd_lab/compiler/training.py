@@ -7,13 +7,21 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from autograd_lab.compiler.computation import Coefficients, Computation, Pack, Provenance, Stored
+from autograd_lab.compiler.computation import (
+    Coefficients,
+    Computation,
+    Pack,
+    Provenance,
+    Sources,
+    Stored,
+)
 from autograd_lab.compiler.pipeline import PassRecord
 from autograd_lab.core.backprop import Term
 from autograd_lab.core.chain_rule import on_behalf_of
 from autograd_lab.core.context import Setting, Site
-from autograd_lab.core.differentiate import leads_back_to, nothing_to_differentiate, sweep
-from autograd_lab.core.leaves import Literal, Placeholder, Variable
+from autograd_lab.core.differentiate import sweep
+from autograd_lab.core.leaves import Placeholder, Variable
+from autograd_lab.core.paths import leads_back_to, nothing_to_differentiate
 from autograd_lab.core.primitives import ZerosLike
 from autograd_lab.core.several import MultiOp
 from autograd_lab.core.tensor import Tensor
@@ -21,16 +29,6 @@ from autograd_lab.ir.building import Builder, linked
 from autograd_lab.optim import Optimizer
 from autograd_lab.optim.compiling import can_be_compiled, with_live_settings
 from autograd_lab.optim.updating import Group, Update
-
-
-class Sources(dict[Tensor, Tensor]):
-    """The inputs of a block. Rules and updates use variables too, and each gets one `Stored`."""
-
-    def __missing__(self, leaf: Tensor) -> Tensor:
-        if not isinstance(leaf, Literal):
-            is_stored = isinstance(leaf, Variable)
-            self[leaf] = Stored([leaf], leaf.name, str(leaf.role)) if is_stored else leaf  # type: ignore[list-item]
-        return self.get(leaf, leaf)
 
 
 class CompiledUpdate(Update):

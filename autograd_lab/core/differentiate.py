@@ -17,10 +17,10 @@ from autograd_lab.core.dims import is_same_size, same_shape
 from autograd_lab.core.guards import route
 from autograd_lab.core.interrupts import in_full
 from autograd_lab.core.ordering import topological_order
+from autograd_lab.core.paths import check_zero_is_meant, leads_back_to, nothing_to_differentiate
 from autograd_lab.core.primitives import Identity, OnesLike, ZerosLike
 from autograd_lab.core.promotion import as_tensor, cast
 from autograd_lab.core.registry import registered
-from autograd_lab.core.several import gradient_inputs
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, ShapeError
 
@@ -101,7 +101,7 @@ def gradients_of(y: Tensor, xs: list[Tensor], grad: Any, unused_is_zero: bool) -
     results = []
     for x in xs:
         if x not in found:
-            _check_zero_is_meant(y, x, unused_is_zero)
+            check_zero_is_meant(y, x, unused_is_zero)
         with on_behalf_of(x):
             results.append(found[x] if x in found else ZerosLike()(x))
     return results
@@ -124,20 +124,11 @@ def sweep_all(
     for node in topological_order(seeds, lambda node: node.serial >= oldest):
         if node.dead and not context.recording:  # snapshots lie on no branch, so none can merge
             continue
-        if node in on_path or (passes_gradient(node) and not on_path.isdisjoint(node.inputs)):
+        if node in on_path or (node.passes_gradient and not on_path.isdisjoint(node.inputs)):
             on_path.add(node)
             order.append(node)
     with Setting(site=context.site, in_rule=True):
         return backpropagate(seeds, order, log)
-
-
-def leads_back_to(y: Tensor) -> set[Tensor]:
-    """All that gets a gradient from `y`, if only one of zeros."""
-    return set(topological_order([y], inputs_of=gradient_inputs))
-
-
-def passes_gradient(node: Tensor) -> bool:
-    return node.op is not None and node.op.passes_gradient and node.dtype.kind == "f"
 
 
 def seed_for(output: Tensor, grad: Any) -> Tensor:
@@ -154,62 +145,3 @@ def seed_for(output: Tensor, grad: Any) -> Tensor:
             raise ShapeError(f"`grad` has shape {seed.shape}, but belongs to {output.describe()}")
         seed = Identity()(seed)
         return route(seed, output.guard) if context.recording else seed
-
-
-def _check_zero_is_meant(y: Tensor, x: Tensor, unused_is_zero: bool) -> None:
-    order = topological_order([y])
-    if any(node.site.phase == "backward" for node in order):
-        return  # the derivative of a constant or of a step is zero, as that of 3x or relu shows
-    if x in set(order):
-        if (blocker := _blocker(order, {x})) is not None:
-            raise no_gradient_through(blocker)
-    elif not unused_is_zero:
-        raise GraphError(
-            f"{y.describe()} does not depend on {x.describe()}. "
-            "Was it computed under no_grad, from .value, or from another tensor of that name?"
-        )
-
-
-def _blocker(order: list[Tensor], sources: set[Tensor]) -> Tensor | None:
-    """The first node after `sources` that has no gradient, unless stop_gradient was asked for."""
-    reached, blockers = set(sources), {}
-    for node in order:
-        if node.op is None or node.op.blocks_gradient:
-            continue
-        if not reached.isdisjoint(node.inputs):
-            if passes_gradient(node):
-                reached.add(node)
-            else:
-                blockers[node] = node
-        for operand in node.inputs:
-            if operand in blockers:
-                blockers.setdefault(node, blockers[operand])
-    return None if order[-1] in reached else blockers.get(order[-1])
-
-
-def no_gradient_through(node: Tensor) -> GraphError:
-    assert node.op is not None
-    return GraphError(
-        f"no gradient passes through {node.op.name}: its output, {node.describe()}, moves in "
-        "jumps. Use a smooth op in its place, such as softmax for argmax or sigmoid for `>`."
-    )
-
-
-def nothing_to_differentiate(output: Tensor, sources: Collection[Tensor] = ()) -> GraphError:
-    order = topological_order([output])
-    trainable = {node for node in order if node._requires_grad}
-    if (blocker := _blocker(order, trainable | set(sources))) is not None:
-        return no_gradient_through(blocker)
-    if trainable or sources:
-        stops = [node for node in order if node.op and node.op.name == "stop_gradient"]
-        reason = "it does not change when they do, like the slope of a straight line"
-        if stops:
-            reason = "every path to them passes through stop_gradient, detach or no_grad"
-        return GraphError(
-            f"the gradient of {output.describe()} is identically zero for all of its parameters: "
-            f"{reason}.{quote(stops[-1].site.line if stops else output.site.line)}"
-        )
-    return GraphError(
-        f"nothing that {output.describe()} depends on needs a gradient. Make the leaves with "
-        "al.parameter or requires_grad=True, and compute outside no_grad and stop_gradient."
-    )

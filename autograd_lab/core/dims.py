@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -257,10 +256,6 @@ def may_equal(a: Any, b: Any) -> bool:
 
 def same_shape(a: Shape, b: Shape) -> bool:
     return len(a) == len(b) and all(map(may_equal, a, b))
-
-
-def size_of(shape: Iterable[Any]) -> Any:
-    return math.prod(shape)
 
 
 def broadcast(*shapes: Shape) -> Shape:

@@ -27,16 +27,6 @@ def seed(n: int) -> None:
     generator.bit_generator.state = np.random.default_rng(n).bit_generator.state
 
 
-@contextmanager
-def rewinding() -> Iterator[None]:
-    """Whatever the block draws is drawn again afterwards, as if the block had not run."""
-    state = generator.bit_generator.state
-    try:
-        yield
-    finally:
-        generator.bit_generator.state = state
-
-
 def save_others() -> tuple[Any, Any]:
     """The states of NumPy's and Python's own streams, which a student's op may draw from."""
     return np.random.get_state(), random.getstate()
@@ -47,11 +37,23 @@ def restore_others(states: tuple[Any, Any]) -> None:
     random.setstate(states[1])
 
 
+class Bookmark:
+    """Where our stream is now, and with `others` those two as well."""
+
+    def __init__(self, others: bool = False) -> None:
+        self.ours, self.others = generator.bit_generator.state, others and save_others()
+
+    def rewind(self) -> None:
+        generator.bit_generator.state = self.ours
+        if self.others:
+            restore_others(self.others)
+
+
 @contextmanager
-def rewinding_all() -> Iterator[None]:
-    states = save_others()
+def rewinding(others: bool = False) -> Iterator[None]:
+    """Whatever the block draws is drawn again afterwards, as if the block had not run."""
+    start = Bookmark(others)
     try:
-        with rewinding():
-            yield
+        yield
     finally:
-        restore_others(states)
+        start.rewind()

@@ -96,7 +96,7 @@ def gradient_inputs(node: Tensor) -> Sequence[Tensor]:
     """The tensors that a node's gradient goes back to. Each output of a bundle has its own."""
     if isinstance(node.op, Pick) and isinstance(op := (bundle := node.inputs[0]).op, MultiOp):
         return [bundle.inputs[i] for i in op.inputs_behind()[node.op.position]]
-    return node.inputs if node.op and node.op.passes_gradient and node.dtype.kind == "f" else ()
+    return node.inputs if node.passes_gradient else ()
 
 
 def is_bundle(node: Tensor) -> bool:

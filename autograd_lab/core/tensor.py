@@ -142,6 +142,11 @@ class Tensor(Notation, Showable):
         return self.call[1] if self.call else self.inputs
 
     @property
+    def passes_gradient(self) -> bool:
+        """Whether a gradient that arrives here goes on to the inputs."""
+        return self.op is not None and self.op.passes_gradient and self.dtype.kind == "f"
+
+    @property
     def ndim(self) -> int:
         return len(self.shape)
 
@@ -193,7 +198,7 @@ class Tensor(Notation, Showable):
         return bool(array)
 
     def __float__(self) -> float:
-        self._refuse_to_drop_gradient()
+        self._refuse_to_cut_derivative()
         return float(self.item())
 
     def __int__(self) -> int:
@@ -214,24 +219,23 @@ class Tensor(Notation, Showable):
         return (self[row] for row in range(len(self)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        # SciPy converts the right operand of its `@`, and offers it to us only if that fails.
-        if sys._getframe(1).f_code.co_name == "_matmul_dispatch":
-            return np.array(None)
-        self._refuse_to_drop_gradient()
-        return np.array(self.value, dtype=dtype, copy=copy)
-
-    def _refuse_to_drop_gradient(self) -> None:
-        if self.array is not None and not (self._requires_grad and context.recording):
-            return
-        caller = sys._getframe(2)  # pandas and SciPy convert some operands with no word to us
-        if caller.f_code.co_name == "dot" or "scipy.sparse." in caller.f_globals.get(
-            "__name__", ""
-        ):
+        # SciPy and pandas convert the other operand of a product, where NumPy would offer us the
+        # whole product. Only the caller's name tells that from a plain `np.asarray(tensor)`.
+        caller = sys._getframe(1)
+        function, module = caller.f_code.co_name, caller.f_globals.get("__name__", "")
+        if function == "_matmul_dispatch":
+            return np.array(None)  # then SciPy does turn to our `__rmatmul__`
+        is_linked = self.array is None or (self._requires_grad and context.recording)
+        if is_linked and (function == "dot" or "scipy.sparse." in module):
             raise GraphError(
                 f"this operation would cut {self.describe()} off from the graph. For a "
                 "product, write al.matmul(left, right). Otherwise, make the other operand an array."
             )
-        if context.transforming and self._requires_grad:
+        self._refuse_to_cut_derivative()
+        return np.array(self.value, dtype=dtype, copy=copy)
+
+    def _refuse_to_cut_derivative(self) -> None:
+        if context.transforming and context.recording and self._requires_grad:
             raise GraphError(
                 f"np.array, float or a `math` function would cut {self.describe()} off from the "
                 "derivative. Use al.stack and our ops, or .value if you want only the numbers."

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from autograd_lab.compiler.computation import stored_arrays
-from autograd_lab.core.randomness import rewinding_all
+from autograd_lab.core.randomness import rewinding
 from autograd_lab.core.showable import Showable
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def profile(trace: Trace, repeats: int) -> Profile:
     schedule = trace.schedule
     inputs = stored_arrays(schedule.executable.reference)
     inputs |= {x: array for x, array in trace.by_value.items() if array is not None}
-    with rewinding_all(), np.errstate(all="ignore"):
+    with rewinding(others=True), np.errstate(all="ignore"):
         seconds = schedule.executable.seconds_by_step(inputs, repeats)
     ran = (step for step in schedule if trace.ran(step))
     return Profile({step: seconds.get(step.number, 0.0) for step in ran}, repeats)

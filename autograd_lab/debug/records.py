@@ -93,10 +93,8 @@ class MemoryPlan(Showable):
         return sum(self.buffer_sizes)
 
     def __repr__(self) -> str:
-        values, buffers = (
-            count(len(self.lifetimes), "value"),
-            count(len(self.buffer_sizes), "buffer"),
-        )
+        values = count(len(self.lifetimes), "value")
+        buffers = count(len(self.buffer_sizes), "buffer")
         return f"MemoryPlan({values} in {buffers}, {self.peak_bytes:,} bytes)"
 
 

@@ -78,9 +78,8 @@ class Schedule(Sequence[NumberedStep], Drawable):
 
     @property
     def passes(self) -> Passes:
-        later = (
-            each._replace(back_end=self.executable.back_end) for each in self.executable.passes
-        )
+        back_end = self.executable.back_end
+        later = (each._replace(back_end=back_end) for each in self.executable.passes)
         return Passes((*self.computation.passes, *later))
 
     @property
@@ -94,22 +93,19 @@ class Schedule(Sequence[NumberedStep], Drawable):
     @cached_property
     def memory_plan(self) -> MemoryPlan:
         plan, names, lifetimes = self.executable.plan, self.executable.names, []
-        steps = self.executable.block.steps
-        numbers = [*(step.number for step in steps), len(self) + 1]
-        for step in steps:
+        block = self.executable.block
+        numbers = [*(step.number for step in block.steps), len(self) + 1]
+        for step in block.steps:
             inner = step.op.body.all_steps() if isinstance(step.op, BlockOp) else ()
-            for each in (step, *inner):
-                for x in each.outputs:
-                    if x in plan.places and isinstance(buffer := plan.places[x].buffer, int):
-                        value = self._records.get(x)
-                        if value is None:  # the back end has made it, or it belongs to a body
-                            tensor = Tensor(x.shape, x.dtype)
-                            tensor.site = step.site
-                            value = NamedValue(
-                                names[x], None, x.shape, x.dtype, None, None, False, tensor
-                            )
-                        last = numbers[plan.last_use[x]] if each is step else step.number
-                        lifetimes.append(Lifetime(value, buffer, step.number, last, nbytes(x)))
+            for x in (x for each in (step, *inner) for x in each.outputs if x in plan.places):
+                if not isinstance(buffer := plan.places[x].buffer, int):
+                    continue
+                if (value := self._records.get(x)) is None:  # of the back end, or of a body
+                    tensor = Tensor(x.shape, x.dtype)
+                    tensor.site = step.site
+                    value = NamedValue(names[x], None, x.shape, x.dtype, None, None, False, tensor)
+                last = numbers[plan.last_use[x]] if x in block.definitions else step.number
+                lifetimes.append(Lifetime(value, buffer, step.number, last, nbytes(x)))
         return MemoryPlan(tuple(plan.buffer_sizes), tuple(lifetimes))
 
     # Its values.
@@ -288,9 +284,8 @@ class Schedule(Sequence[NumberedStep], Drawable):
         """How error messages refer to a step, with the user's op where the step is a part of it."""
         step = self[number - 1]
         record, origin = self._node(step.node), self.origin_of(step.output.tensor)
-        whole = (
-            record.op if record else origin.op.name if origin is not None and origin.op else step.op
-        )
+        forward = origin.op.name if origin is not None and origin.op else step.op
+        whole = record.op if record else forward
         what = step.op if whole == step.op else f"{step.op}, for {whole}"
         return f"{step.phase} step {number} ({what})"
 
@@ -311,18 +306,13 @@ class Schedule(Sequence[NumberedStep], Drawable):
     @overload
     def __getitem__(self, index: slice) -> Sequence[NumberedStep]: ...
     def __getitem__(self, index: int | slice) -> NumberedStep | Sequence[NumberedStep]:
-        positions = range(len(self))[index]
-        return (
-            self._step(positions)
-            if isinstance(positions, int)
-            else tuple(map(self._step, positions))
-        )
+        at = range(len(self))[index]
+        return self._step(at) if isinstance(at, int) else tuple(map(self._step, at))
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{name}={size}" for name, size in self.sizes.items())
         title = f"Schedule of {self.kind}{f' for {sizes}' if sizes else ''}"
-        totals = (
-            f"{count(len(self), 'step')}, {count(self.flops, 'FLOP')}, {self.peak_bytes:,} bytes"
-        )
+        work = f"{count(len(self), 'step')}, {count(self.flops, 'FLOP')}"
+        totals = f"{work}, {self.peak_bytes:,} bytes"
         more = [f"    and {len(self) - self.SHOWN:,} more"] * (len(self) > self.SHOWN)
         return "\n".join([f"{title}: {totals}", *islice(self.lines(), self.SHOWN), *more])

@@ -17,11 +17,12 @@ from autograd_lab.compiler.passes.sealing import seal_outside_ops
 from autograd_lab.core.arrays import Array, read_only
 from autograd_lab.core.backprop import Term
 from autograd_lab.core.context import Setting
-from autograd_lab.core.differentiate import no_gradient_through, passes_gradient, sweep
+from autograd_lab.core.differentiate import sweep
 from autograd_lab.core.guards import Switch
 from autograd_lab.core.leaves import Literal
 from autograd_lab.core.ordering import topological_order
-from autograd_lab.core.randomness import rewinding_all
+from autograd_lab.core.paths import blockers, no_gradient_through
+from autograd_lab.core.randomness import rewinding
 from autograd_lab.core.several import is_bundle
 from autograd_lab.core.showable import Drawable
 from autograd_lab.core.tensor import Tensor
@@ -41,6 +42,7 @@ from autograd_lab.transforms.saving import Saving
 if TYPE_CHECKING:
     from autograd_lab.optim import Optimizer
 
+OF_THE_OPTIMIZER = ("state", "coefficient")  # roles
 Saved = dict[int, Sequence[Array]]  # by step number, all that a loop or a checkpoint can save
 
 
@@ -61,13 +63,10 @@ class Trace(Drawable):
         """`arrays` holds each value of the schedule's block."""
         self.schedule, self.by_value, self.saved = schedule, arrays, saved
         # None stands for a value on a branch that was not taken.
-        self.arrays: dict[NamedValue, Array | None] = {
-            schedule.values[tensor]: None
-            if (array := arrays[x]) is None
-            else read_only(array.view())
-            for x, tensor in schedule.tensors.items()
-            if tensor in schedule.values
-        }
+        self.arrays: dict[NamedValue, Array | None] = {}
+        for x, tensor in schedule.tensors.items():
+            if value := schedule.values.get(tensor):
+                self.arrays[value] = None if (data := arrays[x]) is None else read_only(data.view())
 
     @property
     def values(self) -> Mapping[Any, Array]:
@@ -118,11 +117,8 @@ class Trace(Drawable):
         labels = Counter(value.label for value in self.schedule.values.values())
         for tensor, value in self.schedule.values.items():
             is_forward = tensor.site.phase == "forward" or tensor.op is None
-            if (
-                is_forward
-                and not isinstance(tensor, Literal)
-                and value.role not in ("state", "coefficient")
-            ):
+            is_shown = not isinstance(tensor, Literal) and value.role not in OF_THE_OPTIMIZER
+            if is_forward and is_shown:
                 is_unique = value.label is not None and labels[value.label] == 1
                 named[str(value.label) if is_unique else value.name] = value
         return named
@@ -145,26 +141,13 @@ class Trace(Drawable):
 
     @cached_property
     def _blockers(self) -> dict[Tensor, Tensor]:
-        """For each tensor, an op with no gradient that stands between it and the loss."""
-        loss = self.schedule.results.get(LOSS)
-        blockers: dict[Tensor, Tensor] = {}
-        for node in reversed(topological_order([] if loss is None else [loss.tensor])):
-            if node.op and not node.op.blocks_gradient:
-                if (blocker := blockers.get(node) if passes_gradient(node) else node) is not None:
-                    blockers.update(dict.fromkeys(node.inputs, blocker))
-        return blockers
+        return blockers(self.schedule.results[LOSS].tensor)
 
     def __repr__(self) -> str:
         rows = [("", "value", "gradient")]
         for name, value in list(self.forward.items())[: self.SHOWN]:
-            gradient = self.gradient(value)
-            rows.append(
-                (
-                    name,
-                    _brief(self.arrays[value]),
-                    _brief(self.arrays[gradient]) if gradient else "",
-                )
-            )
+            gradient = _brief(self.arrays[found]) if (found := self.gradient(value)) else ""
+            rows.append((name, _brief(self.arrays[value]), gradient))
         widths = [max(len(row[i]) for row in rows) for i in range(3)]
         lines = ["  ".join(cell.ljust(n) for cell, n in zip(row, widths)).rstrip() for row in rows]
         more = [f"and {len(self.forward) - self.SHOWN:,} more"] * (len(self.forward) > self.SHOWN)
@@ -263,7 +246,7 @@ def _traced(schedule: Schedule, known: Mapping[Tensor, Array]) -> Trace:
             return [known[x] for x in step.outputs]
         return saved[step.number] if isinstance(step.op, Saving) else run_step(step, arrays)
 
-    with rewinding_all(), np.errstate(all="ignore"):
+    with rewinding(others=True), np.errstate(all="ignore"):
         return Trace(schedule, interpret(schedule.block, known, run), saved)
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from autograd_lab.core.arrays import INT64
-from autograd_lab.core.dims import Shape, broadcast, size_of
+from autograd_lab.core.dims import Shape, broadcast
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.files.onnx_writer import Writer
 from autograd_lab.ops.indexing import Keyed
@@ -66,7 +67,7 @@ def windows(w: Writer, op: Sliding, out: Tensor, x: Tensor) -> str:
 
 
 def _positions(w: Writer, shape: Shape) -> str:
-    return w.reshape(w.arange(size_of(shape)), shape)
+    return w.reshape(w.arange(math.prod(shape)), shape)
 
 
 def _add_at(w: Writer, positions: str, values: Tensor, out: Tensor) -> str:

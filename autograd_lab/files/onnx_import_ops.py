@@ -7,6 +7,7 @@ does not name is refused. Parameters in SETTINGS get arrays as they are, and the
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from autograd_lab import ops
 from autograd_lab.core.arrays import INT64
-from autograd_lab.core.dims import are_known, broadcast, normalize_axis, size_of
+from autograd_lab.core.dims import are_known, broadcast, normalize_axis
 from autograd_lab.core.promotion import cast
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.files import onnx_import_indexing as indexing
@@ -111,7 +112,7 @@ def _reshape(x: Tensor, shape: Any, *, allowzero: int = 0) -> Tensor:
 
 
 def _flatten(x: Tensor, *, axis: int = 1) -> Tensor:
-    return x.reshape(size_of(x.shape[:axis]), size_of(x.shape[axis:]))
+    return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
 
 
 def _pad(x: Tensor, pads: Any, constant_value: Any = 0, axes: Any = None) -> Tensor:

@@ -17,7 +17,7 @@ from onnx import TensorProto, helper, numpy_helper
 from autograd_lab import ops
 from autograd_lab.core.arrays import FLOAT64, INT64, Array, DType
 from autograd_lab.core.context import Setting
-from autograd_lab.core.dims import Dim, is_formula, of_sizes, size_of
+from autograd_lab.core.dims import Dim, is_formula, of_sizes
 from autograd_lab.core.leaves import Variable
 from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.tensor import Tensor
@@ -154,7 +154,7 @@ def fold_sizes(kind: str, inputs: Sequence[Any], run: Callable[..., Any]) -> lis
         with computing_now():
             (like,) = run([np.ones(inputs[0].shape), *inputs[1:]])
         if like.size == 1:
-            return [from_sizes(np.full(like.shape, size_of(inputs[0].tolist()), object), dtype)]
+            return [from_sizes(np.full(like.shape, math.prod(inputs[0].tolist()), object), dtype)]
     count = len(inputs) if kind == "Concat" else 1
     if kind not in MOVES_DATA or any(map(has_unknown_sizes, inputs[count:])):
         return None

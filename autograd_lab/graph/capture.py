@@ -128,11 +128,7 @@ def _note_model_calls(tables: Tables, node_of: dict[Tensor, int], ids: dict[int,
             nodes[step.site.call].add(node)
         for x in tensor.operands:
             # Inside a traced model, a snapshot from before can only be meant as a constant.
-            if (
-                isinstance(x, Variable)
-                and not x.is_state
-                and x not in getattr(call, "constants", ())
-            ):
+            if isinstance(x, Variable) and not (x.is_state or x in getattr(call, "constants", ())):
                 tables.snapshots[ids.get(x.serial, -1)] = tensor.site.line
     for call, made in nodes.items():
         if call is not None:

@@ -180,9 +180,8 @@ class Editing:
                 tables.connect(tensor, edge.sink, edge.sink_index)
         for end, tensor in list(tables.ends.items()):
             if tensor in old.outputs:
-                tables.put(
-                    tables.ends, end, self.output_of(new.id, old.outputs.index(tensor) - first)
-                )
+                index = old.outputs.index(tensor) - first
+                tables.put(tables.ends, end, self.output_of(new.id, index))
         tables.propagate_shapes([new.id, *tables.users(new.id)])
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
+from autograd_lab.core.arrays import FLOAT64
 from autograd_lab.core.context import Setting, Site, context
 from autograd_lab.core.dims import substitute
 from autograd_lab.core.leaves import Placeholder
@@ -15,9 +15,9 @@ from autograd_lab.core.tensor import Tensor
 from autograd_lab.ir.block import Block, BlockOp, Step, Value
 
 
-def without_computing() -> Setting:
+def without_computing(**more: object) -> Setting:
     """Ops only build nodes for a `Builder`, whatever the caller is in the middle of."""
-    return Setting(lazy=True, recording=True, branches=(), tracer=None, effects=None)
+    return Setting(lazy=True, recording=True, branches=(), tracer=None, effects=None, **more)
 
 
 class Builder:
@@ -87,11 +87,7 @@ def linked(block: Block, inputs: Sequence[Tensor] | None = None) -> dict[Tensor,
     for op, operands, outputs, site, _ in block.steps:
         given = tuple([tensors.get(x, x) for x in operands])
         is_bundle = isinstance(op, MultiOp)
-        node = (
-            Tensor((), op.infer_dtype())
-            if is_bundle
-            else Tensor(outputs[0].shape, outputs[0].dtype)
-        )
+        node = Tensor((), FLOAT64) if is_bundle else Tensor(outputs[0].shape, outputs[0].dtype)
         node.op, node.inputs, node.site = op, given, site
         if outputs[0].guard:
             node.guard = op.infer_guard(*given)
@@ -145,27 +141,18 @@ def _several(results: Any) -> Sequence[Tensor]:
 
 def copied(block: Block, sizes: Mapping[str, int] | None = None) -> Block:
     """The block with values of its own and, given `sizes`, with numbers for its unknown sizes."""
-    inputs = [
-        Placeholder(
-            x.name, substitute(x.shape, sizes) if sizes else x.shape, x.dtype, x.role or "argument"
-        )
-        for x in block.inputs
-    ]
+    shapes = (substitute(x.shape, sizes) if sizes else x.shape for x in block.inputs)
+    pairs = zip(block.inputs, shapes)
+    inputs = tuple(Placeholder(x.name, shape, x.dtype, x.role or "argument") for x, shape in pairs)
     steps = []
     for step in block.steps:
         op = step.op.with_sizes(sizes) if sizes else step.op
-        is_shared = not sizes and isinstance(op, BlockOp)
-        steps.append(step._replace(op=op.with_body(copied(op.body)) if is_shared else op))  # type: ignore[attr-defined]
+        if isinstance(op, BlockOp) and not sizes:  # `with_sizes` copies a body by itself
+            op = op.with_body(copied(op.body))
+        steps.append(step._replace(op=op))
     builder, replay = Builder(), Replay(block.inputs, inputs)
-    with Setting(lazy=True, recording=True, branches=(), tracer=None, site=None):
+    with without_computing(site=None):
         replay.run(steps)  # which also checks the shapes again
     values = builder.add(replay[x] for x in (*block.outputs, *block.effects))
     count = len(block.outputs)
-    return replace(
-        block,
-        inputs=tuple(inputs),
-        steps=builder.steps,
-        outputs=values[:count],
-        effects=values[count:],
-        renamed={},
-    )
+    return Block(inputs, builder.steps, values[:count], effects=values[count:])

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from autograd_lab.core.context import Setting, Site, context
+from autograd_lab.core.context import Site, context
 from autograd_lab.core.guards import route
 from autograd_lab.core.op import Op
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ir.block import Block, Change, Step, Value
-from autograd_lab.ir.building import Builder
+from autograd_lab.ir.building import Builder, without_computing
 
 EXAMPLES_KEPT = 12  # of the changes that a pass made
 
@@ -55,15 +55,7 @@ class Rewriter:
 
     def run(self, more_updates: Callable[[], dict[Tensor, Tensor]] = dict) -> Block:
         block, renamed = self.block, self._renamed.keys()
-        with Setting(
-            lazy=True,
-            recording=True,
-            branches=(),
-            tracer=None,
-            effects=None,
-            site=None,
-            in_rule=True,
-        ):
+        with without_computing(site=None, in_rule=True):
             for step in block.steps:
                 if isinstance(step.op, self.only) or not renamed.isdisjoint(step.inputs):
                     self._visit(step)

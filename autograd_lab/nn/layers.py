@@ -10,7 +10,7 @@ import numpy as np
 
 from autograd_lab import ops
 from autograd_lab.core import leaves
-from autograd_lab.core.dims import is_same_size, normalize_axis, size_of
+from autograd_lab.core.dims import is_same_size, normalize_axis
 from autograd_lab.core.leaves import Variable
 from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.randomness import generator
@@ -105,7 +105,7 @@ class Flatten(Module):
         x = as_tensor(x)
         start, end = normalize_axis(self.start_dim, x.ndim), normalize_axis(self.end_dim, x.ndim)
         # -1 lets the shape follow when a graph is edited upstream.
-        joined = size_of(x.shape[start : end + 1])
+        joined = math.prod(x.shape[start : end + 1])
         return ops.reshape(
             x, (*x.shape[:start], joined if is_same_size(x.size, 0) else -1, *x.shape[end + 1 :])
         )

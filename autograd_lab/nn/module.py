@@ -39,6 +39,7 @@ class Module(Showable):
 
     forward: Callable[..., Any]
     reports_changes = True  # to `changes`, so that a program need not poll its attributes
+    _unwatched = ("_flag", "_stored")  # our own notes, which a program follows in other ways
     _flag: Flag
     _stored: Stored | None
 

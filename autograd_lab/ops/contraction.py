@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import sys
 from collections import Counter
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd_lab.core.dims import is_known, is_same_size, may_equal, size_of
+from autograd_lab.core.dims import is_known, is_same_size, may_equal
 from autograd_lab.core.op import Composite, public
 from autograd_lab.core.samples import Sample
 from autograd_lab.core.tensor import Tensor
@@ -142,7 +143,7 @@ def _product(a: Term, b: Term, wanted: str) -> Term:
     summed = "".join(i for i in a.letters if i in b.letters and i not in wanted)
     rows = "".join(i for i in a.letters if i not in b.letters)
     columns = "".join(i for i in b.letters if i not in a.letters)
-    height, depth, width = map(size_of, (a.sizes(rows), a.sizes(summed), b.sizes(columns)))
+    height, depth, width = map(math.prod, (a.sizes(rows), a.sizes(summed), b.sizes(columns)))
     left = shaped(a.arranged(stack + rows + summed), [*a.sizes(stack), height, depth])
     right = shaped(b.arranged(stack + summed + columns), [*a.sizes(stack), depth, width])
     product = left @ right if summed else left * right

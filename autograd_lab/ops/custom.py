@@ -15,7 +15,7 @@ from autograd_lab.core.arrays import Array, DType
 from autograd_lab.core.dims import Dim, Formula, Shape
 from autograd_lab.core.op import Gradients, Op, operand_names
 from autograd_lab.core.promotion import as_tensor, common_dtype
-from autograd_lab.core.randomness import rewinding_all
+from autograd_lab.core.randomness import rewinding
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import GraphError, ShapeError
 
@@ -104,9 +104,8 @@ class CustomOp(Op, built_in=True):
                 shape.append(followed[0] if followed else seen[0])
             else:  # no simple rule, so try again once the sizes are known
                 text = f"{self.name}({', '.join(map(str, shapes))}).shape[{axis}]"
-                shape.append(
-                    Dim([Formula(text, functools.partial(self.trial_size, likes), (shapes, axis))])
-                )
+                formula = Formula(text, functools.partial(self.trial_size, likes), (shapes, axis))
+                shape.append(Dim([formula]))
         if all(size in unknown or not isinstance(size, Dim) for size in shape):
             self._shapes[shapes] = tuple(shape)
         return tuple(shape)
@@ -119,7 +118,7 @@ class CustomOp(Op, built_in=True):
             for shape, like in zip(shapes, likes)
         ]
         try:
-            with rewinding_all():  # a trial is no use of the op
+            with rewinding(others=True):  # a trial is no use of the op
                 return self.run_forward(*stand_ins).shape
         except Exception as error:
             error.add_note(

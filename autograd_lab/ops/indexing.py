@@ -121,9 +121,8 @@ def _slice_length(part: slice, size: Any) -> Any:
         return stop
     if step is None and is_known(part) and (start, stop) in [(None, 1), (0, 1), (-1, None)]:
         return 1  # a batch is never empty
-    text = ":".join("" if end is None else str(end) for end in (start, stop, step)).removesuffix(
-        ":"
-    )
+    ends = ("" if end is None else str(end) for end in (start, stop, step))
+    text = ":".join(ends).removesuffix(":")
     return Dim([Formula(f"{size}[{text}]", _slice_length, (part, size))])
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from autograd_lab.core.arrays import Array, DType
-from autograd_lab.core.dims import Shape, broadcast, may_equal, normalize_axis, size_of
+from autograd_lab.core.dims import Shape, broadcast, may_equal, normalize_axis
 from autograd_lab.core.op import Composite, Gradients, Op, public
 from autograd_lab.core.registry import FUNCTIONS
 from autograd_lab.core.samples import Sample
@@ -75,7 +76,7 @@ def _flipped(x: Tensor) -> Tensor:
 
 def as_rows(x: Tensor) -> Tensor:
     """x as a matrix, with all axes but the last folded into its rows."""
-    return x if x.ndim == 2 else x.reshape(size_of(x.shape[:-1]), x.shape[-1])
+    return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
 @dataclass(eq=False, repr=False)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from autograd_lab.core.arrays import INT64, Array
-from autograd_lab.core.dims import Shape, normalize_axis, same_shape, size_of
+from autograd_lab.core.dims import Shape, normalize_axis, same_shape
 from autograd_lab.core.op import Gradients, Op, public
 from autograd_lab.core.promotion import as_tensor, cast, common_dtype
 from autograd_lab.core.samples import Probabilities, Sample
@@ -56,7 +57,7 @@ class ClassLoss(Loss, built_in=True):
                 f"the target must hold class labels of shape {samples}, or probabilities of "
                 f"shape {scores.shape}"
             )
-        if size_of(samples) == 0 and self.reduction == "mean":
+        if math.prod(samples) == 0 and self.reduction == "mean":
             raise ShapeError("an empty batch has no mean loss")
         return samples if self.reduction == "none" else ()
 
@@ -88,7 +89,7 @@ class ClassLoss(Loss, built_in=True):
         """The gradient that reaches each sample's loss, ready to broadcast over the classes."""
         if self.reduction == "none":
             return expand_dims(grad, self.axis)
-        count = size_of(self.per_sample_shape(scores))
+        count = math.prod(self.per_sample_shape(scores))
         return shared_among(grad, count) if self.reduction == "mean" else grad
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.context import context
-from autograd_lab.core.dims import as_shape, same_shape, size_of
+from autograd_lab.core.dims import as_shape, same_shape
 from autograd_lab.core.op import Composite, Gradients, Op, public
 from autograd_lab.core.promotion import as_tensor, cast
 from autograd_lab.core.samples import Positive, Sample
@@ -118,7 +119,7 @@ class GroupNorm(Composite, built_in=True):
         (batch, channels, *image), groups = x.shape, self.num_groups
         if groups < 1 or (isinstance(channels, int) and channels % groups):
             raise ShapeError(f"{channels} channels do not divide into {groups} groups")
-        grouped = x.reshape(batch, groups, channels // groups * size_of(image))
+        grouped = x.reshape(batch, groups, channels // groups * math.prod(image))
         result = _standardize(grouped, (2,), self.eps)[0].reshape(x.shape)
         result = result if weight is None else result * _per_channel(weight, x)
         return result if bias is None else result + _per_channel(bias, x)
@@ -153,7 +154,7 @@ class BatchNorm(FollowsMode, built_in=True):
         if running_mean is None and self.training is False:
             raise ShapeError("evaluation needs running_mean and running_var")
         axes = (0, *range(2, x.ndim))
-        count = size_of(x.shape[axis] for axis in axes)
+        count = math.prod(x.shape[axis] for axis in axes)
         if count in (0, 1) and (running_mean is None or self.trains_now(x)):
             raise ShapeError(
                 "a variance needs more than one value per channel. Train on batches of two or "

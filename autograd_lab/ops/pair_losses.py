@@ -73,10 +73,8 @@ class UnitInterval(Op, built_in=True):
     samples = [Sample(Probabilities((2, 3)))]
 
     def kernel(self, target: Array, out: Array) -> None:
-        if (
-            target.size
-            and not 0 <= target.item(target.argmin()) <= target.item(target.argmax()) <= 1
-        ):
+        at = target.item
+        if target.size and not 0 <= at(target.argmin()) <= at(target.argmax()) <= 1:
             label = target[~((target >= 0) & (target <= 1))].flat[0]
             raise LabelError(
                 f"a binary target lies between 0 and 1, and the label {label} does not"

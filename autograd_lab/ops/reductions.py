@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from autograd_lab.core.arrays import BOOL, INT64, Array, DType
-from autograd_lab.core.dims import Dim, Shape, normalize_axes, normalize_axis, size_of
+from autograd_lab.core.dims import Dim, Shape, normalize_axes, normalize_axis
 from autograd_lab.core.hints import wrong_call
 from autograd_lab.core.op import Composite, Gradients, Op, public
 from autograd_lab.core.promotion import cast
@@ -52,7 +53,7 @@ class Reduction(Op, built_in=True):
 
     def count(self, x: Tensor) -> Any:
         """How many elements go into each result."""
-        return size_of([x.shape[axis] for axis in self.axes(x)])
+        return math.prod([x.shape[axis] for axis in self.axes(x)])
 
     def infer_shape(self, x: Tensor) -> Shape:
         axes = self.axes(x)

@@ -53,11 +53,8 @@ class Division(Binary, built_in=True):
 
 
 class FloorDivide(Division, built_in=True):
-    name, latex, ufunc = (
-        "floor_divide",
-        r"\left\lfloor \frac{#1}{#2} \right\rfloor",
-        np.floor_divide,
-    )
+    name, latex = "floor_divide", r"\left\lfloor \frac{#1}{#2} \right\rfloor"
+    ufunc = np.floor_divide
 
     def backward(self, grad: Tensor, output: Tensor, a: Tensor, b: Tensor) -> Gradients:
         return None, None

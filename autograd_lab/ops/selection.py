@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from autograd_lab.core.arrays import BOOL, Array, DType
-from autograd_lab.core.dims import Shape, broadcast
 from autograd_lab.core.op import Gradients, Op, public
 from autograd_lab.core.promotion import cast
 from autograd_lab.core.samples import Sample
@@ -80,9 +79,6 @@ class Clip(Op, built_in=True):
     operands = ("x", "a_min", "a_max")
     elementwise = in_place = True
     samples = [Sample((2, 3), -0.7, 0.9), Sample((2, 3), (3,), (2, 1))]
-
-    def infer_shape(self, x: Tensor, low: Tensor, high: Tensor) -> Shape:
-        return broadcast(x.shape, low.shape, high.shape)
 
     def kernel(self, x: Array, low: Array, high: Array, out: Array) -> None:
         x.clip(low, high, out=out)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +17,6 @@ from autograd_lab.core.dims import (
     normalize_axes,
     normalize_axis,
     same_shape,
-    size_of,
 )
 from autograd_lab.core.op import Composite, Gradients, public
 from autograd_lab.core.primitives import StopGradient, View
@@ -44,9 +44,9 @@ class Reshape(ToShape, built_in=True):
             raise ShapeError(f"{shape} is no shape: sizes are positive, and only one may be -1")
         if free:
             before, after = shape[: free[0]], shape[free[0] + 1 :]
-            rest = size_of(before + after)
+            rest = math.prod(before + after)
             shape = (*before, x.size // rest if rest != 0 else 0, *after)
-        if not may_equal(size_of(shape), x.size):
+        if not may_equal(math.prod(shape), x.size):
             raise ShapeError(f"{x.size} elements do not fill the shape {self.shape}")
         return tuple(shape)
 

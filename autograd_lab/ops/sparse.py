@@ -188,12 +188,8 @@ def sparse_linear(
         values = values.astype(np.promote_types(x.dtype, np.float32))
     if isinstance(bias, (list, tuple)):
         bias = as_array(bias).astype(values.dtype)
-    if (
-        isinstance(bias, Tensor)
-        and bias.array is None
-        and bias.role != "parameter"
-        and not bias.dead
-    ):
+    is_fed = isinstance(bias, Tensor) and bias.array is None and not bias.dead
+    if is_fed and bias.role != "parameter":
         raise GraphError(f"a sparse layer's bias is static, and {bias.describe()} is fed later")
     return SparseLinear(pattern, output_min, output_max)(x, values, bias)
 

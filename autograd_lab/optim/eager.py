@@ -60,17 +60,12 @@ def take_step(optimizer: Optimizer) -> None:
             parts = [flat[end : (end := end + v.array.size)].reshape(v.shape) for v in variables]  # type: ignore[union-attr]
             pending += zip(variables, parts)
             if not QUIET.copy().run(all_finite, flat):
-                raise _not_finite(
-                    next(p for p, x in zip(weights, parts) if not np.isfinite(x).all())
+                spoilt = next(p for p, x in zip(weights, parts) if not np.isfinite(x).all())
+                raise NumericalError(
+                    f"the gradient or the update of {spoilt.describe()} is not finite, so "
+                    "no weight was changed. al.trace(loss).first_nonfinite() finds the cause."
                 )
             if variables is weights:
                 counters = [update.states[weight]["step"] for weight in weights]
                 pending += zip(counters, [np.array(counters[0].item() + 1)] * len(counters))
     replace_all(pending)
-
-
-def _not_finite(parameter: Variable) -> NumericalError:
-    return NumericalError(
-        f"the gradient or the update of {parameter.describe()} is not finite, so "
-        "no weight was changed. al.trace(loss).first_nonfinite() finds the cause."
-    )

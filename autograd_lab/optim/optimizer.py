@@ -41,15 +41,8 @@ class Optimizer(Showable):
     elementwise = False  # True lets several weights be updated as one flat array
     passes_on_nan = False  # True if a gradient that is not finite always spoils the new weight
     reports_changes = True  # to `changes`, so that a program need not poll its settings
-    BOOKKEEPING = (
-        "_parameters",
-        "_groups",
-        "_group_of",
-        "_state",
-        "_steps",
-        "_own_state",
-        "_times_set",
-    )
+    BOOKKEEPING = {"_parameters", "_groups", "_group_of"}  # no compiled update has these built in
+    BOOKKEEPING |= {"_state", "_steps", "_own_state", "_times_set"}
     update: Callable[..., tuple[Tensor, State]]  # update(weight, grad, state, **coefficients)
 
     def __new__(cls, *_: Any, **keywords: Any) -> Self:
@@ -64,9 +57,8 @@ class Optimizer(Showable):
     def __init__(
         self, parameters: Parameters, lr: LearningRate, max_grad_norm: float | None = None
     ) -> None:
-        given = (
-            parameters if isinstance(parameters, Tensor) or callable(parameters) else [*parameters]
-        )
+        is_slip = isinstance(parameters, Tensor) or callable(parameters)  # `trainable` names it
+        given: Any = parameters if is_slip else [*parameters]
         are_groups = isinstance(given, list) and any(isinstance(x, Mapping) for x in given)
         self._parameters: list[Variable] = []
         self._groups: list[ParameterGroup] = []

@@ -60,10 +60,9 @@ class Cache:
 
     def shared(self, store: Store) -> Store:
         """Calls that change the same variables use one store, so that none has to move them."""
-        variables = (
-            (id(v), v.dtype, v in store.transposed) for v in (*store.variables, *store.counters)
-        )
-        return self._stores.setdefault(tuple(variables), store)
+        variables = (*store.variables, *store.counters)
+        key = tuple((id(v), v.dtype, v in store.transposed) for v in variables)
+        return self._stores.setdefault(key, store)
 
     def bind(self, runner: Runner) -> None:
         if runner not in self._with_buffers:

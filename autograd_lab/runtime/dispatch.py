@@ -42,7 +42,7 @@ class Dispatcher(ABC):
     _backend: str
     _cache: Cache
     # These follow from the rest, and are large. Code that mentions a program does not watch them.
-    _derived = ("_cache", "_versions", "_graphs")
+    _unwatched = ("_cache", "_versions", "_graphs")
 
     @abstractmethod
     def _plan(self, kind: str, fed: Fed) -> Plan:
@@ -94,11 +94,8 @@ class Dispatcher(ABC):
             signature += (data.shape, data.dtype) if type(data) is np.ndarray else (None,)
         runner, plan, watch, picks = self._cache.shortcuts.get(signature) or NO_SHORTCUT
         fed = None
-        if (
-            runner
-            and watch.holds()
-            and (runner.bound_at == changes.latest or runner.has_same_ages())
-        ):
+        is_current = runner and (runner.bound_at == changes.latest or runner.has_same_ages())
+        if is_current and watch.holds():
             arrays = given if picks is None else [given[i].astype(t, copy=False) for i, t in picks]
         else:
             self.needs(kind)

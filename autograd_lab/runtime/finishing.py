@@ -37,9 +37,8 @@ def run_and_finish(
         else:
             _step_eagerly(optimizer, gradients)
         if plan.carrying:
-            plan.carrying.store(
-                [a for k, a in results.items() if type(k) is tuple and k[0] == "stored"]
-            )
+            stored = [a for key, a in results.items() if type(key) is tuple and key[0] == "stored"]
+            plan.carrying.store(stored)
         return arrays
     except BaseException:
         before.restore()

@@ -16,7 +16,7 @@ from autograd_lab.compiler.passes.sealing import runs_users_code
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.context import QUIET, Setting
 from autograd_lab.core.dims import Dim, Example, Shape, are_known, substitute
-from autograd_lab.core.randomness import generator
+from autograd_lab.core.randomness import Bookmark
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ir.block import BlockOp, Step
 from autograd_lab.ir.interpreter import interpret, run_step
@@ -67,9 +67,7 @@ class Family:
                 self.attempts += 1
                 self.blocks.append(each := AnyLength(kind, self.first, fed, lower))
                 return each.run(fed, each.example.sizes)
-        except (
-            Exception
-        ):  # Python needs a length as a number, or the other way will say what is wrong
+        except Exception:  # Python needs a length as a number, or compiling will name the fault
             self.attempts = self.attempts if self.blocks else MOST_ATTEMPTS
         return None
 
@@ -132,10 +130,10 @@ class AnyLength:
         for name, array in fed.arrays.items():
             refuse_nan(name, array)
         inputs |= {x: fed.arrays[str(x.name)] for x in self.feeds}
-        stream = generator.bit_generator.state
+        start = Bookmark()
         try:
             arrays = QUIET.copy().run(interpret, self.block, inputs, run)
         except BaseException:
-            generator.bit_generator.state = stream
+            start.rewind()
             raise
         return self.plan, [arrays[x] for x in self.block.outputs]

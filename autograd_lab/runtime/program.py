@@ -206,14 +206,10 @@ class Program(Dispatcher, Drawable):
     def changed_by_step(self, feeds: Mapping[str, Array]) -> tuple[list[Any], list[Place]]:
         """The model's variables and places that a step changes, apart from the weights."""
         plan = self._plan("step", self._feeds.convert("step", (), feeds))
-        tables = plan.graph.tables
-        written = (
-            id
-            for node in nodes_of(plan.graph, "step")
-            for i, id in enumerate(node.inputs)
-            if node.operation and i in node.operation.state_operands and id is not None
-        )
-        variables = variables_of(tables.nodes[tables.tensors[id].node] for id in written)
+        tables, nodes = plan.graph.tables, nodes_of(plan.graph, "step")
+        slots = ((n.id, i) for n in nodes if n.operation for i in n.operation.state_operands)
+        edges = (tables.edges[tables.edges_into[at]] for at in slots if at in tables.edges_into)
+        variables = variables_of(tables.nodes[edge.source] for edge in edges)
         return variables, plan.carrying.written_places() if plan.carrying else []
 
     # What a call runs. A program from `al.compile` has its own answers.
@@ -246,11 +242,8 @@ class Program(Dispatcher, Drawable):
         self._assumptions.require_modes(nodes, trains(plan.graph, kind), plan.overrides_eval)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (
-            Program,
-            (self._graph, self._optimizer, self._optimize, self._backend),
-            self._feeds.columns,
-        )
+        settings = self._optimizer, self._optimize, self._backend
+        return Program, (self._graph, *settings), self._feeds.columns
 
     def __setstate__(self, columns: dict[str, list[Any]]) -> None:
         self._feeds.columns = columns

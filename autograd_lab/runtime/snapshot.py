@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from autograd_lab.core.interrupts import in_full
 from autograd_lab.core.leaves import Variable
-from autograd_lab.core.randomness import generator
+from autograd_lab.core.randomness import Bookmark
 from autograd_lab.tracing.places import Place, undo
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ class Snapshot:
     def __init__(self, variables: Iterable[Variable], places: Iterable[Place] = ()) -> None:
         self._arrays = {variable: variable.value for variable in variables}
         self._places = list(places)
-        self._stream = generator.bit_generator.state
+        self._stream = Bookmark()
 
     def restore(self) -> None:
         in_full(self._put_back)
@@ -29,7 +29,7 @@ class Snapshot:
         for variable, array in self._arrays.items():
             variable.replace(array.astype(variable.dtype, copy=False))
         undo(self._places)
-        generator.bit_generator.state = self._stream
+        self._stream.rewind()
 
 
 def variables_changed_by(optimizer: Optimizer) -> list[Variable]:

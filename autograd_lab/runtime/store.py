@@ -56,11 +56,8 @@ class Store:
         first = stored.variables[0]
         if isinstance(stored, Transposed):
             return self.views[first][copy].T
-        return (
-            self._span(copy, first, stored.size)
-            if stored.variables[1:]
-            else self.views[first][copy]
-        )
+        is_joined = len(stored.variables) > 1
+        return self._span(copy, first, stored.size) if is_joined else self.views[first][copy]
 
     def adopt(self) -> None:
         """Take in every variable that was set by hand, or trained elsewhere, since last time."""

@@ -73,11 +73,8 @@ def _parameters(function: Any) -> list[inspect.Parameter]:
 
 def _required(function: Any, role: str) -> list[inspect.Parameter]:
     if isinstance(function, type) or not callable(function):
-        hint = ""
-        if isinstance(function, (Optimizer, Graph)):
-            hint = (
-                " The order is al.compile(model, loss, optimizer), and a graph has its own compile."
-            )
+        hint = " The order is al.compile(model, loss, optimizer), and a graph has its own compile."
+        hint *= isinstance(function, (Optimizer, Graph))
         what = f"the class {function.__name__}" if isinstance(function, type) else repr(function)
         raise GraphError(f"the {role} is a module or a function of tensors, not {what}.{hint}")
     every = _parameters(function)
@@ -140,9 +137,8 @@ class TracedProgram(Program):
     @property
     def graph(self) -> Graph:
         """The model and the loss as a graph, for data like that which was fed last."""
-        return self.graph_for(
-            "trace" if self._feeds.knows("trace") else "predict", mode=None
-        ).copy()
+        kind = "trace" if self._feeds.knows("trace") else "predict"
+        return self.graph_for(kind, mode=None).copy()
 
     def graph_for(
         self, kind: str, feeds: Mapping[str, Array] | None = None, mode: bool | None = False
@@ -223,9 +219,8 @@ class TracedProgram(Program):
     def _plan_for_sizes(self, kind: str, sizes: Mapping[str, int]) -> Plan:
         def plan(batch: int) -> Plan:
             fixed = {name: _resized(x, batch) for name, x in self._feeds.known(kind).items()}
-            return self._plan_for(
-                kind, fixed, {BATCH: batch} if any(x.shape for x in fixed.values()) else {}
-            )
+            has_batch = any(x.shape for x in fixed.values())
+            return self._plan_for(kind, fixed, {BATCH: batch} if has_batch else {})
 
         self.needs(kind)
         if not sizes:
@@ -272,10 +267,8 @@ class TracedProgram(Program):
         version = Version(recording)
         if kind in STEPS and version.graph.loss is not None:
             self._check_optimizer(version.graph)
-        self._versions[key], dropped = (
-            [version, *versions[: VERSIONS_KEPT - 1]],
-            versions[VERSIONS_KEPT - 1 :],
-        )
+        versions = [version, *versions]
+        self._versions[key], dropped = versions[:VERSIONS_KEPT], versions[VERSIONS_KEPT:]
         if len(self._versions) > MAX_RUNNERS:
             dropped += self._versions.pop(any_key(self._versions))
         for old in dropped:
@@ -283,11 +276,8 @@ class TracedProgram(Program):
         return version
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (
-            TracedProgram,
-            (self._model, self._loss, self._optimizer, self._optimize, self._backend),
-            self._feeds,
-        )
+        settings = self._optimizer, self._optimize, self._backend
+        return TracedProgram, (self._model, self._loss, *settings), self._feeds
 
     def __deepcopy__(self, memo: dict[int, Any]) -> TracedProgram:
         _, arguments, feeds = copy.deepcopy(self.__reduce__(), memo)

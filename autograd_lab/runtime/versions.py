@@ -48,9 +48,8 @@ class Version:
     def restless_op(self, recording: CarryingRecording) -> type | None:
         """The kind of composite op whose settings differ in a new recording, if there is one."""
         node = self.original.compare(recording.first).culprit
-        return (
-            type(node.called) if node is not None and isinstance(node.called, Composite) else None
-        )
+        op = None if node is None else node.called
+        return type(op) if isinstance(op, Composite) else None
 
     def take_over(self, recording: CarryingRecording) -> bool:
         """Serve for a new recording, if it differs only in its numbers.
@@ -62,9 +61,8 @@ class Version:
         if not comparison.are_alike:
             return False
         constants = comparison.constants
-        if fresh := [
-            a for a, b in constants.items() if a not in self._variables and not same(a, b)
-        ]:
+        fresh = [a for a, b in constants.items() if a not in self._variables and not same(a, b)]
+        if fresh:
             self.graph = graph = self.graph.copy()
             for constant in fresh:
                 self._variables[constant] = leaf = Variable(constant.shape, constant.dtype, None)

@@ -84,9 +84,8 @@ def same(a: Any, b: Any, depth: int = 8) -> bool:
             return a.keys() == b.keys() and all(alike(a[key], b[key]) for key in a)
         case FunctionType():
             held = [[cell.cell_contents for cell in f.__closure__ or ()] for f in (a, b)]
-            return (
-                a.__code__ is b.__code__ and alike(a.__defaults__, b.__defaults__) and alike(*held)
-            )
+            is_same_code = a.__code__ is b.__code__
+            return is_same_code and alike(a.__defaults__, b.__defaults__) and alike(*held)
         case MethodType():
             return alike(a.__func__, b.__func__) and alike(a.__self__, b.__self__)
         case np.random.Generator():

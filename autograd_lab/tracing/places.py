@@ -127,9 +127,8 @@ class Watch:
 
     def holds(self) -> bool:
         if self._checked_at != (now := changes.of_settings):
-            if any(map(Contents.has_changed, self.wholes)) or any(
-                map(Place.has_changed, self.places)
-            ):
+            every: list[Contents | Place] = [*self.wholes, *self.places]
+            if any(each.has_changed() for each in every):
                 return False
             self._checked_at = now
             return True

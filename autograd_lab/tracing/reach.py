@@ -236,7 +236,7 @@ class Reach:
                 visited.add(key)
                 if isinstance(thing, type):
                     self._visit_member(thing, key, value, name)
-                elif key not in ("_flag", "_stored", *getattr(type(thing), "_derived", ())):
+                elif key not in getattr(type(thing), "_unwatched", ()):
                     self._note(entry(own, key, f"{name}.", is_reported), is_reported)
         if not isinstance(thing, (type, ModuleType, FunctionType)):
             for key in (set(dir(thing)) if reads_any else self.lines.keys()) - visited:
@@ -299,6 +299,8 @@ def _stream(name: str, source: Any) -> Place:
         return attribute(source.bit_generator, "state", name)
     read: Callable[[], Any] = getattr(source, "getstate", None) or source.get_state
     write = getattr(source, "setstate", None) or source.set_state
-    # As bytes, its hundreds of numbers are compared at once.
-    frozen, thaw = lambda: pickle.dumps(read()), lambda state: write(pickle.loads(state))
-    return Place(name, name, frozen, thaw, frozen())
+
+    def frozen() -> bytes:
+        return pickle.dumps(read())  # so that its hundreds of numbers are compared at once
+
+    return Place(name, name, frozen, lambda state: write(pickle.loads(state)), frozen())

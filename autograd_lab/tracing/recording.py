@@ -38,9 +38,8 @@ class Recording:
         return Tracer(self.call, self.mode, self.by_hand, modes, owner=self).run()
 
     def compare(self, other: Tracer) -> Comparison:
-        ours, theirs = (
-            [t.result, t.effects, [w.new for w in t.writes]] for t in (self.first, other)
-        )
+        runs = (self.first, other)
+        ours, theirs = ([run.result, run.effects, [w.new for w in run.writes]] for run in runs)
         return compare(ours, theirs, self.first.start)
 
     def check_second_run(self, otherwise: Callable[[], None] = lambda: None) -> None:

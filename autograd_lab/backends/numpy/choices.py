@@ -84,9 +84,8 @@ def _divisor(size: int, least: int, most: int) -> int:
 
 def _copy(x: Tensor, before: Rewriter) -> Tensor | None:
     is_large_flip = x.ndim == 2 and x.size >= SMALL and before.made_by(x, Transpose)
-    return (
-        kernels.SpacedCopy()(x) if is_large_flip and len(x) * x.dtype.itemsize % 1024 == 0 else None
-    )
+    competes = is_large_flip and len(x) * x.dtype.itemsize % 1024 == 0
+    return kernels.SpacedCopy()(x) if competes else None
 
 
 def arranged_product(a: Tensor, b: Tensor, before: Rewriter) -> Tensor:
@@ -99,12 +98,8 @@ def arranged_product(a: Tensor, b: Tensor, before: Rewriter) -> Tensor:
             right = transposed(b, before).reshape(columns, -1, chunk).transpose(1, 2, 0)
             return (left @ right).sum(0)
         # It is also slow to pack a large transposed right factor for only a few rows.
-        if (
-            1 < rows <= 64
-            and rows < columns
-            and b.size >= 4 * SMALL
-            and before.made_by(b, Transpose)
-        ):
+        has_few_rows = 1 < rows <= 64 and rows < columns
+        if has_few_rows and b.size >= 4 * SMALL and before.made_by(b, Transpose):
             weight = transposed(b, before)
             # For very few, it is quicker still on panels that are small enough to need no packing.
             panel = _divisor(columns, 16, UNPACKED // (rows * depth)) if rows <= 8 else 0
@@ -151,10 +146,8 @@ def _relu_gradient(grad: Tensor, keep: Tensor, before: Rewriter) -> Tensor | Non
     if not (greater := before.made_by(keep, Greater)) or number(greater.inputs[1]) != 0:
         return None
     relu, bits = greater.inputs[0], Bits(np.dtype(f"u{grad.dtype.itemsize}"))
-    if before.made_by(relu, kernels.WholeRelu) and (grad.shape, grad.dtype) == (
-        relu.shape,
-        relu.dtype,
-    ):
+    is_alike = (grad.shape, grad.dtype) == (relu.shape, relu.dtype)
+    if is_alike and before.made_by(relu, kernels.WholeRelu):
         return Bits(grad.dtype)(kernels.TimesSign()(bits(grad), bits(relu)))
     return None
 

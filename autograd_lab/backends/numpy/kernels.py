@@ -140,10 +140,8 @@ class SharedSoftmaxLoss(Op, built_in=True, listed=False):
     def __init__(self, reduction: str, logits: Tensor) -> None:
         rows, classes = logits.shape
         self.reduction, self._ones = reduction, np.ones(classes, logits.dtype)
-        self._products, self._picked = (
-            np.empty(logits.shape, logits.dtype),
-            np.empty(rows, logits.dtype),
-        )
+        self._products = np.empty(logits.shape, logits.dtype)
+        self._picked = np.empty(rows, logits.dtype)
         self._weights = np.full(rows, -1 / rows if reduction == "mean" else -1, logits.dtype)
 
     def infer_shape(self, *_: Tensor) -> Shape:

@@ -79,9 +79,8 @@ def store_transposed(block: Block) -> Block:
                 return op(*(transposed(x, before) if w in weights else x for w, x in pairs))
         return None
 
-    return (
-        rewrite(replace(block, inputs=(*block.inputs, *chosen.values())), rule) if chosen else block
-    )
+    inputs = (*block.inputs, *chosen.values())
+    return rewrite(replace(block, inputs=inputs), rule) if chosen else block
 
 
 def _keep_layout(step: Step, before: Rewriter) -> Tensor | None:
@@ -169,14 +168,11 @@ def repacked_weights(block: Block) -> dict[Tensor, Variable]:
     changing = {v for x in block.updates if isinstance(x, Stored) for v in x.variables}
     repacked, roots = dict[Tensor, Variable](), set(block.roots)
     for step in block.steps if block.has((Densify, ColumnOrder)) else ():
-        if (
-            isinstance(step.op, (Densify, ColumnOrder))
-            and not step.guard
-            and step.output not in roots
-        ):
+        op = step.op
+        if isinstance(op, (Densify, ColumnOrder)) and not step.guard and step.output not in roots:
             (x,) = step.inputs
             if x.array is not None or (isinstance(x, Stored) and x.variables[0] not in changing):
-                repacked[step.output] = step.op.pattern.variable
+                repacked[step.output] = op.pattern.variable
     return repacked
 
 

@@ -26,6 +26,7 @@ HEADER = [
 ]
 
 Line = tuple[str, int]  # with its step's number, or with 0
+Running = Sequence[tuple[Step, str]]  # steps, each with its statement
 
 
 @dataclass
@@ -101,25 +102,23 @@ class Writer:
         if len(running) <= LONGEST:
             body = self.lines(running, number)
         else:
-            body = []
-            for start in range(0, len(running), LONGEST):
-                part, part_name = (
-                    running[start : start + LONGEST],
-                    self.fresh.unique(f"{name}_part"),
-                )
-                views = [self.names[step.output] for step, _ in part if step.op.is_view]
-                shared = [(f"    global {', '.join(views)}", 0)] * bool(views)
-                self.define(
-                    part_name + arguments, shared + self.lines(part, number) + [("    pass", 0)]
-                )
-                body.append((f"    {part_name}{arguments}", 0))
+            parts = (running[i : i + LONGEST] for i in range(0, len(running), LONGEST))
+            body = [self.part(name, arguments, part, number) for part in parts]
         results = " ".join(f"{self.names[x]}," for x in block.outputs)
         self.define(name + arguments, [*body, (f"    return ({results})", 0)])
+
+    def part(self, name: str, arguments: str, running: Running, number: int) -> Line:
+        """Define a function for some of the steps, and return the line that calls it."""
+        call = self.fresh.unique(f"{name}_part") + arguments
+        views = [self.names[step.output] for step, _ in running if step.op.is_view]
+        shared = [(f"    global {', '.join(views)}", 0)] * bool(views)
+        self.define(call, [*shared, *self.lines(running, number), ("    pass", 0)])
+        return f"    {call}", 0
 
     def define(self, signature: str, body: list[Line]) -> None:
         self.functions.append([("", 0), (f"def {signature}:", 0), *body])
 
-    def lines(self, running: Sequence[tuple[Step, str]], number: int) -> list[Line]:
+    def lines(self, running: Running, number: int) -> list[Line]:
         lines: list[Line] = []
         phase, outer = None, Guard()
         for step, text in running:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from autograd_lab.compiler.pipeline import block_pass, rule_pass
+from autograd_lab.compiler.pipeline import Pass, rule_pass
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.primitives import View
 from autograd_lab.core.tensor import Tensor
@@ -82,6 +82,4 @@ def _trimmed(block: Block) -> Block:
     return block
 
 
-trim_loops = block_pass("trim loops", "A loop stacks only the rows that are read later.", Scan)(
-    _trimmed
-)
+trim_loops = Pass("trim loops", "A loop stacks only the rows that are read later.", _trimmed, Scan)

@@ -10,7 +10,7 @@ import numpy as np
 
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.leaves import Variable
-from autograd_lab.core.randomness import rewinding_all
+from autograd_lab.core.randomness import rewinding
 from autograd_lab.debug.trace import Trace
 from autograd_lab.graph.records import Node
 from autograd_lab.nn import Module
@@ -145,7 +145,7 @@ class Subject:
 
         Every call draws the same random numbers, so only the data can make a difference.
         """
-        with rewinding_all():
+        with rewinding(others=True):
             answers: Feeds = read(self._reader, batch)
         return answers
 
