@@ -24,11 +24,13 @@ class Carrying(nn.Module):
 class Run:
     """Each method is one piece of work. It must leave `state()` as before or as after it."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, backend):
         layers = nn.Linear(4, 6), nn.BatchNorm1d(6), nn.ReLU(), nn.Linear(6, 3)
         self.model = nn.Sequential(*layers)
         self.optimizer = optim.Adam(self.model.parameters(), lr=0.01)
-        self.program = al.compile(self.model, al.softmax_cross_entropy, self.optimizer)
+        self.program = al.compile(
+            self.model, al.softmax_cross_entropy, self.optimizer, backend=backend
+        )
         self.carrying = Carrying()
         self.start, self.other = f"{folder}/start", f"{folder}/other"
         al.save(self.start, self.model, self.optimizer)
@@ -85,10 +87,10 @@ class Run:
 WORK = [name for name in vars(Run) if name not in ("reset", "state") and name[0] != "_"]
 
 
-def interrupt(name, count):
+def interrupt(name, count, backend="numpy"):
     """Interrupt a piece of work `count` times, at random moments, and check what each leaves."""
     with tempfile.TemporaryDirectory() as folder:
-        run, random = Run(folder), np.random.default_rng(0)
+        run, random = Run(folder, backend), np.random.default_rng(0)
         work, durations = getattr(run, name), []
         for _ in range(3):
             run.reset()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from autograd_lab.core.arrays import FLOAT64
 from autograd_lab.core.context import QUIET, Setting, context, user_site
 from autograd_lab.core.dims import Shape, are_known
-from autograd_lab.core.leaves import Variable
+from autograd_lab.core.leaves import Literal, Variable
 from autograd_lab.core.ordering import topological_order
 from autograd_lab.core.promotion import cast_all, to_tensors
 from autograd_lab.core.registry import OPS
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def make_node(op: Op, inputs: Sequence[Tensor]) -> Tensor:
     arrays = []
-    computable = not context.lazy or (context.tracer and context.tracer.is_constant(op, inputs))
+    computable = not context.lazy or _is_constant(op, inputs)
     dead = needs_gradient = False
     has_guard = op.routes
     for operand in inputs:
@@ -53,6 +53,15 @@ def make_node(op: Op, inputs: Sequence[Tensor]) -> Tensor:
     if has_guard:
         node.guard = op.infer_guard(*inputs)
     return node
+
+
+def _is_constant(op: Op, inputs: Sequence[Tensor]) -> bool:
+    """Whether an op in traced code can be computed at once, so that its result can be kept."""
+    start = context.traced_from
+    if not start or not op.pure or op.routes or not (inputs or op.attributes):
+        return False
+    are_given = all(x.array is not None and not x.requires_grad for x in inputs)
+    return are_given and all(isinstance(x, Literal) or x.serial > start for x in inputs)
 
 
 def _without_value(op: Op, inputs: Sequence[Tensor], dead: bool) -> Tensor:

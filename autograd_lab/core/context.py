@@ -90,6 +90,7 @@ class Context(threading.local):
         self.owner: Any = None  # the module whose method is running
         self.call: Any = None  # the outermost call of a module's method, or of a traced function
         self.tracer: Tracer | None = None  # set while a model runs on placeholders
+        self.traced_from = 0  # the serial number at which it, or a transform, began to trace
         self.effects: list[Tensor] | None = None  # collects the draws and assignments of a trace
         self.branches: tuple[Any, ...] = ()  # the enclosing branches of `cond`, outermost first
         self.in_rule = False  # True in the engine's rules, which run again once sizes are known

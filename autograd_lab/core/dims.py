@@ -52,13 +52,22 @@ class Example(NamedTuple):
 
     def answer(self, compare: Callable[[Any, Any], Any], a: Any, b: Any) -> bool:
         answer = bool(compare(*substitute((a, b), self.sizes)))
-        self.answers[f"{compare.__name__}({a}, {b})"] = compare, a, b, answer
+        self.answers[f"{compare.__name__}({_text(a)}, {_text(b)})"] = compare, a, b, answer
         return answer
 
     def is_like(self, sizes: Mapping[str, int]) -> bool:
         """Whether other sizes would have given the same answers."""
         asked = self.answers.values()
         return all(f(*substitute((a, b), sizes)) == answer for f, a, b, answer in asked)
+
+
+def _text(size: Any) -> str:
+    return size.text if isinstance(size, Dim) else str(size)
+
+
+def _call_of(function: Callable[..., Any], operands: tuple[Any, ...]) -> Dim:
+    text = f"{function.__name__}({', '.join(map(_text, operands))})"
+    return Dim([Formula(text, function, operands)])
 
 
 def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Dim, Any], bool]:
@@ -80,7 +89,7 @@ def _formula(sign: str, function: Callable[..., Any], flip: bool = False) -> Cal
         if not isinstance(other, (Dim, *NUMBERS)):
             return NotImplemented
         left, right = (other, self) if flip else (self, other)
-        return Dim((Formula(f"({left} {sign} {right})", function, (left, right)),))
+        return Dim((Formula(f"({_text(left)} {sign} {_text(right)})", function, (left, right)),))
 
     return method
 
@@ -141,7 +150,7 @@ class Dim:
         plain = tuple(x if isinstance(x, Dim) else np.asarray(x).item() for x in operands)
         if ufunc is np.multiply:
             return plain[0] * plain[1]
-        return Dim([Formula(f"{ufunc.__name__}({', '.join(map(str, plain))})", ufunc, plain)])
+        return _call_of(ufunc, plain)
 
     def __neg__(self) -> Dim:
         return Dim(self.factors, -self.multiple)
@@ -160,7 +169,7 @@ class Dim:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, (Dim, *NUMBERS)):
             # A placeholder's shape equals the tuple that declared it.
-            return (other is None or isinstance(other, str)) and repr(self) == (other or "batch")
+            return (other is None or isinstance(other, str)) and self.text == (other or "batch")
         if is_same_size(self, other):
             return True
         # A shape rule is asked again once data is fed, but the user's `if` is not.
@@ -169,18 +178,27 @@ class Dim:
     def __hash__(self) -> int:
         if context.example and not context.in_rule:  # a dict would miss the number's entry
             self._refuse()
-        return hash(repr(self))
+        return hash(self.text)
 
     def __repr__(self) -> str:
+        if context.example and context.tracer and not context.in_rule:  # it would show a number
+            self._refuse()
+        return self.text
+
+    @property
+    def text(self) -> str:
         multiple = [] if self.multiple == 1 else [self.multiple]
         return "*".join(str(part) for part in [*multiple, *self.factors])
 
     def _refuse(self, *_: object) -> NoReturn:
-        raise UnknownSizeError(
-            f"the size {self} is not known until data is fed, so Python cannot count or compare "
-            "with it. Use it in tensor arithmetic or in reshape, or let al.compile(model, ...) "
-            f"take the sizes from the data.{quote(user_site().line)}"
+        error = UnknownSizeError(
+            f"the size {self.text} is not known until data is fed, so Python cannot count or "
+            "compare with it. Use it in tensor arithmetic or in reshape, or let "
+            f"al.compile(model, ...) take the sizes from the data.{quote(user_site().line)}"
         )
+        if context.example and context.tracer:  # tracing fails even if the model catches it
+            context.tracer.error = error
+        raise error
 
     __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
     __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
@@ -231,9 +249,7 @@ def are_known(things: Collection[Any]) -> bool:
 
 def of_sizes(function: Callable[..., Any], *sizes: Any) -> Any:
     """A function's result now or, if a size is unknown, as a size to work out later."""
-    if are_known(sizes):
-        return function(*sizes)
-    return Dim([Formula(f"{function.__name__}({', '.join(map(str, sizes))})", function, sizes)])
+    return function(*sizes) if are_known(sizes) else _call_of(function, sizes)
 
 
 def is_formula(size: Any) -> bool:

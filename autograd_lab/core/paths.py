@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from autograd_lab.core.context import quote
 from autograd_lab.core.ordering import topological_order
@@ -18,11 +18,14 @@ def leads_back_to(y: Tensor) -> set[Tensor]:
 
 def blockers(y: Tensor) -> dict[Tensor, Tensor]:
     """For each tensor, a node with no gradient between it and `y`, if that is no stop_gradient."""
+
+    def followed(node: Tensor) -> Sequence[Tensor]:
+        return () if node.op and node.op.blocks_gradient else node.inputs
+
     found: dict[Tensor, Tensor] = {}
-    for node in reversed(topological_order([y])):
-        if node.op and not node.op.blocks_gradient:
-            if (blocker := found.get(node) if node.passes_gradient else node) is not None:
-                found.update(dict.fromkeys(node.inputs, blocker))
+    for node in reversed(topological_order([y], inputs_of=followed)):
+        if (blocker := found.get(node) if node.passes_gradient else node) is not None:
+            found.update(dict.fromkeys(followed(node), blocker))
     return found
 
 

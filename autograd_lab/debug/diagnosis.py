@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -73,7 +73,7 @@ def first_nonfinite(trace: Trace) -> Finding | None:
         return _in_source(trace, with_nan[0])
 
     spoilt = [end for end in _ends(trace) if end in bad]
-    for step, finding in _culprits(trace, bad, bool(spoilt)):
+    for step, finding in _culprits(trace, bad, spoilt):
         is_inherited = any(value in bad for value in step.inputs)
         if is_inherited and (infinite := [x for x in data if np.isposinf(bad[x]).any()]):
             return _in_source(trace, infinite[0])
@@ -94,29 +94,36 @@ def _nonfinite(trace: Trace) -> dict[NamedValue, Array]:
 
 
 def _culprits(
-    trace: Trace, bad: dict[NamedValue, Array], is_spoilt: bool
+    trace: Trace, bad: dict[NamedValue, Array], spoilt: Sequence[NamedValue]
 ) -> Iterator[tuple[NumberedStep, Finding]]:
-    """The steps that made one. Unless a result `is_spoilt`, log(mask) is taken to be meant."""
+    """The steps that made one. A log(mask) is meant, unless it has spread to a `spoilt` result."""
+    wrong = {value.tensor for value in bad}
+    ends = [end.tensor for end in spoilt if end.tensor.site.phase == "forward"]
+    spread = set(topological_order(ends or [end.tensor for end in spoilt], wrong.__contains__))
     for step in trace.schedule if bad else ():
         inherited = {_kind(bad[value]) for value in step.inputs if value in bad}
         made = {_kind(bad[value]) for value in step.outputs if value in bad}
         if not made or "NaN" in inherited:
             continue
         if isinstance(step.operation, Saving):
-            yield from ((step, each) for each in _in_body(trace, step, step.operation, is_spoilt))
+            positions = [i for i, value in enumerate(step.outputs) if value.tensor in spread]
+            yield from ((step, each) for each in _in_body(trace, step, step.operation, positions))
         # An infinity that is only handed on, such as a -inf mask, is not this step's doing.
-        elif made - inherited and (is_spoilt or not _is_log_mask(trace, step)):
+        elif made - inherited and (step.output.tensor in spread or not _is_log_mask(trace, step)):
             yield step, _in_step(trace, step)
 
 
-def _in_body(trace: Trace, step: NumberedStep, op: Saving, is_spoilt: bool) -> Iterator[Finding]:
-    """The findings in a loop or a checkpoint, in the order in which they arose."""
+def _in_body(trace: Trace, step: NumberedStep, op: Saving, spoilt: list[int]) -> Iterator[Finding]:
+    """The findings in a loop or a checkpoint, as they arose. `spoilt` are some of its outputs."""
+    is_unselected = _is_unselected(trace, trace.schedule[step.origin - 1] if step.origin else step)
     for row in op.rows_gone_wrong(trace.saved[step.number]):
         inner = trace.iteration(step.number, row)
-        for _, finding in _culprits(inner, _nonfinite(inner), is_spoilt):
+        ends = (inner.schedule.record(inner.schedule.block.outputs[i]) for i in spoilt)
+        for _, finding in _culprits(inner, _nonfinite(inner), [*filter(None, ends)]):
+            cure = BEHIND_WHERE if is_unselected else finding.cure
             at_row = f" at row {row}" * isinstance(op, Scan)
             where = f"{trace.schedule.describe(step.number)}{at_row}, in its {finding.where}"
-            yield replace(finding, step=step, value=step.output, where=where)
+            yield replace(finding, step=step, value=step.output, where=where, cure=cure)
 
 
 def _ends(trace: Trace) -> list[NamedValue]:
@@ -181,11 +188,11 @@ def _in_step(trace: Trace, step: NumberedStep) -> Finding:
 
 def _is_unselected(trace: Trace, culprit: NumberedStep) -> bool:
     """Whether a `where` with a finite result stands between this step and the loss."""
-    tainted = {culprit.output}
+    tainted = set(culprit.outputs)
     for step in trace.schedule[culprit.number :]:
         if step.phase == "forward" and not tainted.isdisjoint(step.inputs):
             result = trace.arrays[step.output]
             if step.op == "where" and result is not None and np.isfinite(result).all():
                 return True
-            tainted.add(step.output)
+            tainted.update(step.outputs)
     return False

@@ -17,7 +17,8 @@ from autograd_lab.ir.block import Block, BlockOp, Step, Value
 
 def without_computing(**more: object) -> Setting:
     """Ops only build nodes for a `Builder`, whatever the caller is in the middle of."""
-    return Setting(lazy=True, recording=True, branches=(), tracer=None, effects=None, **more)
+    untraced = {"tracer": None, "traced_from": 0, "effects": None}
+    return Setting(lazy=True, recording=True, branches=(), **untraced, **more)
 
 
 class Builder:

@@ -48,6 +48,11 @@ class Mode(Op, built_in=True):
         return self._flag.in_effect()
 
     @property
+    def is_always_off(self) -> bool:
+        """Whether it follows no module that could be put back into training."""
+        return self._flag.module is None and not self._flag.training
+
+    @property
     def identity(self) -> tuple[Any, ...]:
         """Equal for two modes that always agree."""
         return self._flag.module, self._flag.training, self._flag.pinned

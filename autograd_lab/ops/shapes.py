@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from autograd_lab.core.arrays import Array
+from autograd_lab.core.context import Setting, context
 from autograd_lab.core.dims import (
     Shape,
     as_shape,
@@ -123,7 +124,8 @@ class Squeeze(Composite, built_in=True):
     def expand(self, x: Tensor) -> Tensor:
         if self.axis is None:
             # Settled on first use, so that an unknown size stays an axis even in a batch of one.
-            self.axis = tuple(axis for axis, size in enumerate(x.shape) if size == 1)
+            with Setting(in_rule=context.example is None):  # real sizes answer, if there are any
+                self.axis = tuple(axis for axis, size in enumerate(x.shape) if size == 1)
         axes = normalize_axes(self.axis, x.ndim)
         if not all(may_equal(x.shape[axis], 1) for axis in axes):
             raise ShapeError(f"only axes of size 1 can be removed, and {tuple(axes)} has others")

@@ -39,6 +39,7 @@ from autograd_lab.tracing.tracer import Call
 Function = Callable[..., Any]
 VERSIONS_KEPT = 8  # for one kind of call and one set of shapes
 GRAPHS_KEPT = 128  # of those asked for: a test set may have one for each sequence length
+TYPE_TESTS = {"isinstance", "type", "isscalar", "hasattr"}  # they tell an unknown size from an int
 SURROUNDINGS = {"recording": True, "branches": (), "modules": (), "transforming": False}
 
 
@@ -206,10 +207,10 @@ class TracedProgram(Program):
         real = self._feeds.placeholders_for(fed.arrays)
         unknown = {k: Placeholder(k, shapes[k], x.dtype, str(x.role)) for k, x in real.items()}
         (twin := Recording(self._as_call(kind, real), False).run()).undo()
-        if twin.writes or twin.python_changes:
+        if twin.writes or twin.python_changes or not TYPE_TESTS.isdisjoint(twin.reach.lines):
             raise NotImplementedError
         recording = CarryingRecording(self._as_call(kind, unknown), False, lambda _: False, ())
-        # Python can tell an unknown size from a number, as by `isinstance`, and go another way.
+        # Python can tell an unknown size from a number, in a library too, and go another way.
         if _ops_behind(recording.first.result) != _ops_behind(twin.result):
             raise NotImplementedError
         version = Version(recording)

@@ -75,6 +75,7 @@ class Tracer:
         self.call, self.mode, self.by_hand, self.owner = call, mode, by_hand, owner
         self.modes = dict(modes or {})  # the value that each module's mode had
         self.start, self.arguments = next(serials), call.tensors()
+        self.outer_start = (context.transform and context.traced_from) or self.start
         self.result: Any = None
         self.effects: list[Tensor] = []  # draws and assignments, which run even if unused
         self.writes: list[Write] = []
@@ -88,7 +89,7 @@ class Tracer:
         self.strays: list[tuple[Tensor, Line | None]] = []  # fixed, yet with a gradient
         self.modules: dict[int, Any] = {}
         self._set_here: set[Flag] = set()
-        self.error: GraphError | None = None
+        self.error: Exception | None = None
         self.fixed: dict[Tensor, Tensor] = {}  # a literal for each tensor that was computed before
 
     def run(self) -> Tracer:
@@ -102,7 +103,7 @@ class Tracer:
         self._flags = [attribute(module._flag, "training", "") for module in self.reach.modules]
         self._streams = self.reach.streams()
         tracing = {"lazy": True, "tracer": self, "call": self.owner, "site": None, "owner": None}
-        tracing |= {"effects": self.effects, "in_rule": False}
+        tracing |= {"effects": self.effects, "in_rule": False, "traced_from": self.start}
         try:
             with Setting(**{**call.surroundings, **tracing, "training": None}):
                 self.result = mapped(self._own, call.function(*call.args, **call.kwargs))
@@ -157,15 +158,6 @@ class Tracer:
             self.strays.append((tensor, user_site().line))
         return self.fixed.setdefault(tensor, Literal(tensor.array))
 
-    def is_constant(self, op: Op, inputs: Sequence[Tensor]) -> bool:
-        """Whether an op can be computed at once, so that the model may keep its result."""
-        if not inputs or not op.pure or op.routes:
-            return False
-        are_known = (x.array is not None and not x.requires_grad for x in inputs)
-        return all(are_known) and all(
-            isinstance(x, Literal) or x.serial > self.start for x in inputs
-        )
-
     def note_array(self, array: Any) -> None:
         """An array is being copied into the graph."""
         self.arrays.append(array)
@@ -217,7 +209,7 @@ class Tracer:
 
     def _is_pinned(self, flag: Flag) -> bool:
         """No `eval()` from outside holds for a module that the model makes, or sets, as it runs."""
-        return flag in self._set_here or (flag.module or 0) > self.start
+        return flag in self._set_here or (flag.module or 0) > self.outer_start
 
 
 def python_state_error(name: str, reach: Reach) -> GraphError:

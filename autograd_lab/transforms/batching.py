@@ -7,13 +7,15 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from autograd_lab.core.guards import Merge, OrElse, Switch, outermost_first, route
+from autograd_lab.core.guards import Merge, Switch, outermost_first, route
 from autograd_lab.core.primitives import StopGradient
-from autograd_lab.core.tensor import Tensor
+from autograd_lab.core.promotion import as_tensor
+from autograd_lab.core.tensor import Guard, Tensor
 from autograd_lab.errors import GraphError
 from autograd_lab.ir.block import Step
 from autograd_lab.ir.building import Replay
 from autograd_lab.ops.draws import Draw
+from autograd_lab.ops.modes import Mode
 from autograd_lab.ops.running import cumsum
 from autograd_lab.ops.selection import where
 from autograd_lab.ops.state import After, Track, Write
@@ -22,7 +24,7 @@ from autograd_lab.transforms.batching_rules import moved
 from autograd_lab.transforms.bodies import Body, trace
 from autograd_lab.transforms.checkpoint import Checkpoint
 from autograd_lab.transforms.loop import Scan, loop
-from autograd_lab.transforms.saving import Saving, zeros
+from autograd_lab.transforms.saving import Saving, everywhere
 from autograd_lab.transforms.scan import scan
 
 
@@ -56,6 +58,9 @@ class Batch(Replay):
         # Each sample gets a draw of its own.
         draws = isinstance(op, (Draw, Saving)) and not op.pure
         is_routed = any(predicate in self.batched for x in step.inputs for predicate, _ in x.guard)
+        if isinstance(op, Track) and _never_trains(self[step.inputs[1]]):
+            self.batched.update([step.output] * (step.inputs[0] in self.batched))
+            return self[step.inputs[0]]
         if isinstance(op, Write) and is_routed:
             raise GraphError("under vmap, a branch that differs by sample cannot change any state")
         if isinstance(op, Switch):
@@ -108,17 +113,23 @@ class Batch(Replay):
         parts = [self.whole(x) for x in step.inputs]
         if not any(predicate in self.batched for guard in own for predicate, _ in guard):
             return step.op(*parts)
-        rank, result = step.output.ndim, _everywhere(parts[-1])
+
+        def lives(guard: Guard) -> Tensor:
+            sides = (self._takes(*pair, step.output.ndim) for pair in outermost_first(guard))
+            return functools.reduce(operator.and_, [*map(everywhere, sides)] or [as_tensor(True)])
+
+        result = everywhere(parts[-1])
         for part, guard in reversed(list(zip(parts, own))[:-1]):
-            sides = (_everywhere(self._takes(*pair, rank)) for pair in outermost_first(guard))
-            result = where(functools.reduce(operator.and_, sides), _everywhere(part), result)
-        return route(result, frozenset((self._runs(*pair), pair[1]) for pair in step.guard))
+            result = where(lives(guard), everywhere(part), result)
+        result = route(result, frozenset((self._runs(*pair), pair[1]) for pair in step.guard))
+        opposite = {(predicate, not side) for predicate, side in own[0]}
+        if type(step.op) is not Merge or (len(opposite) == 1 and own[1:] == [opposite]):
+            return result  # as in `cond`, where exactly one side lives
+        return _with_one_live(result, [lives(guard).astype(int) for guard in own])
 
     def _track(self, step: Step) -> Tensor:
         """In training, the samples move the running statistics one after the other."""
         result, training, *others = step.inputs
-        if self[training].array is not None and not self[training]:
-            return self.whole(result)
         moved_all = self._one_by_one(step._replace(inputs=(training, training, *others)))
         return After()(self.whole(result), moved_all)
 
@@ -166,6 +177,16 @@ class Batch(Replay):
         return outputs
 
 
-def _everywhere(x: Tensor) -> Tensor:
-    """x off every branch that it lies on, with zeros where it is dead."""
-    return OrElse()(x, zeros(x)) if x.guard else x
+def _never_trains(training: Tensor) -> bool:
+    while isinstance(training.op, Switch):
+        training = training.inputs[0]
+    if training.array is not None:
+        return not training.array
+    return isinstance(training.op, Mode) and training.op.is_always_off
+
+
+def _with_one_live(result: Tensor, lives: Sequence[Tensor]) -> Tensor:
+    """The result, behind a real merge that fails if a sample has no live input, or several."""
+    count = functools.reduce(operator.add, lives)
+    none, several = (count == 0).any(), (count > 1).any()
+    return Merge()(Switch(False)(result, none), Switch(True)(result, several & ~none))

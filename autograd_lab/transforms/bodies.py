@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from autograd_lab.core.arrays import DType
-from autograd_lab.core.context import Setting, tracing_error
+from autograd_lab.core.context import Setting, context
 from autograd_lab.core.dims import Shape
 from autograd_lab.core.guards import Switch
 from autograd_lab.core.leaves import Literal, Placeholder
@@ -21,10 +21,7 @@ from autograd_lab.ir.building import Builder
 from autograd_lab.ir.writes import without_writes
 from autograd_lab.ops.modes import Mode
 from autograd_lab.ops.state import After, Track, Write
-from autograd_lab.tracing.comparison import same
-from autograd_lab.tracing.places import Watch, attribute, undo
-from autograd_lab.tracing.reach import Reach
-from autograd_lab.tracing.tracer import is_parameter
+from autograd_lab.transforms.repeating import run_for_many
 
 
 def is_list_of_numbers(part: Any) -> bool:
@@ -106,42 +103,14 @@ def trace(transform: str, function: Callable[[Body], Any], repeats: Any = None) 
 
     `repeats` is the user's function, if this one run stands for many.
     """
+    start = context.traced_from or next(serials)
 
     def once() -> Traced:
         body = Body(transform)
-        with body.tracing:
+        with body.tracing, Setting(traced_from=start):
             return body.finish(function(body))
 
-    if not (reach := Reach(repeats)).lines:  # no code but ours
-        return once()
-    start = _watch(reach)
-    try:
-        first = once()
-        # A first run may fill a cache, so only what the second one changes is a mistake.
-        watch = _watch(reach := Reach(repeats)) if start.changes() else start
-        second = once()
-        why = f"but {transform} runs its Python only to record the ops."
-        for place in (place for place in watch.changes() if not same(place.read(), place.value)):
-            raise tracing_error(
-                f"the function changes {place.name}, {why} Return it from the function. A scan "
-                "can hand it from row to row in the carry."
-            )
-        if not (same(first.block, second.block) and same(first.shared, second.shared)):
-            raise tracing_error(
-                f"the function computes something else each time that it runs, {why} Draw with "
-                "al.random, and pass other changing numbers in as arguments."
-            )
-    except BaseException:
-        undo(start.changes())
-        raise
-    return first
-
-
-def _watch(reach: Reach) -> Watch:
-    """Over the function's places, and the numbers in its stored tensors that are no weights."""
-    stored = ((x, name) for x, name in reach.variables.items() if not is_parameter(x))
-    numbers = [attribute(x, "array", name)._replace(write=x.replace) for x, name in stored]
-    return Watch([*reach.places, *numbers], reach.wholes)
+    return once() if repeats is None else run_for_many(once, repeats, transform)
 
 
 class State:

@@ -6,32 +6,72 @@ loop only collects the shares and their indices, and one scatter lays them all o
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from autograd_lab.core.dims import is_known
+from autograd_lab.core.guards import OrElse, route
+from autograd_lab.core.op import Op
+from autograd_lab.core.primitives import ZerosLike
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ops.arithmetic import Add
 from autograd_lab.ops.indexing import Scatter
+from autograd_lab.ops.shapes import Reshape, Transpose
 from autograd_lab.transforms.batching_rules import moved
+from autograd_lab.transforms.saving import everywhere
+
+SLIVER = 64  # a fixed slice counts as a lookup if the table is at least this many times larger
 
 
-def without_lookups(gradient: Tensor) -> tuple[Tensor | None, list[Tensor]]:
-    """The sum of a gradient's other terms, and those that scatter at an index."""
-    scatters, others, unvisited, seen = [], [], [gradient], set()
+class Lookup(NamedTuple):
+    """One term of a table's gradient: a scatter, and the views that lead from it to the table."""
+
+    op: Scatter
+    inputs: Sequence[Tensor]  # the share, and its indices
+    views: tuple[Op, ...] = ()
+
+    def total(self, shares: Tensor, *indices: Tensor) -> Tensor:
+        """The sum over all iterations, given the inputs stacked."""
+        if indices:
+            rank = max(index.ndim for index in indices)
+            aligned = (x.expand_dims(tuple(range(1, 1 + rank - x.ndim))) for x in indices)
+            total = self.op(moved(shares, 0, self.op.picked_axis(len(self.op.shape))), *aligned)
+        else:
+            total = self.op(shares.sum(0))
+        for view in self.views:
+            total = view(total)
+        return total
+
+
+def without_lookups(gradient: Tensor) -> tuple[Tensor | None, list[Lookup]]:
+    """The sum of a gradient's other terms, and its lookups."""
+    others, lookups, unvisited, seen = [], [], [gradient], set()
     while unvisited:
         x = unvisited.pop()
-        if isinstance(x.op, Scatter) and x.inputs[1:]:
-            scatters.append(x)
-        elif type(x.op) is Add and x not in seen and all(y.shape == x.shape for y in x.inputs):
+        if type(x.op) is Add and x not in seen and all(y.shape == x.shape for y in x.inputs):
             unvisited += x.inputs
+            seen.add(x)
         else:
-            others.append(x)
-        seen.add(x)
-    if not scatters:
+            rest, found = _split_term(x)
+            others += [] if rest is None else [rest]
+            lookups += found
+    if not lookups:
         return gradient, []
-    return sum(others[1:], others[0]) if others else None, scatters
+    return sum(others[1:], others[0]) if others else None, lookups
 
 
-def scatter_all_rows(scatter: Tensor, shares: Tensor, *indices: Tensor) -> Tensor:
-    """The sum of one scatter over all iterations, given its inputs stacked."""
-    op, rank = scatter.op, max(index.ndim for index in indices)
-    assert isinstance(op, Scatter)
-    aligned = (index.expand_dims(tuple(range(1, 1 + rank - index.ndim))) for index in indices)
-    return op(moved(shares, 0, op.picked_axis(scatter.ndim)), *aligned)
+def _split_term(x: Tensor) -> tuple[Tensor | None, list[Lookup]]:
+    match x.op, x.inputs:
+        case Scatter() as op, (share, *indices):
+            if indices or (is_known(x.shape + share.shape) and SLIVER * share.size <= x.size):
+                return None, [Lookup(op, [everywhere(route(y, x.guard)) for y in x.inputs])]
+        case Transpose() | Reshape() as op, (inner,):
+            rest, lookups = without_lookups(inner)
+            if lookups:
+                viewed = [each._replace(views=(*each.views, op)) for each in lookups]
+                return None if rest is None else op(rest), viewed
+        case OrElse() as op, (inner, default) if type(default.op) is ZerosLike:
+            rest, lookups = without_lookups(inner)
+            if lookups:
+                return None if rest is None else op(rest, default), lookups
+    return x, []

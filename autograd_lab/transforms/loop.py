@@ -15,7 +15,7 @@ from autograd_lab.core.tensor import Tensor
 from autograd_lab.errors import ShapeError
 from autograd_lab.ir.block import Block
 from autograd_lab.transforms.bodies import Body
-from autograd_lab.transforms.lookups import scatter_all_rows, without_lookups
+from autograd_lab.transforms.lookups import Lookup, without_lookups
 from autograd_lab.transforms.saving import Saving, zeros
 
 Pairs = Iterable[tuple[Tensor, Tensor]]  # each input of a body, with the tensor that it stands for
@@ -109,14 +109,14 @@ class Scan(Saving, built_in=True, listed=False):
             *(i for i in sorted(wanted) if self.carries <= i < rows_end),
         ]
         reached, totals = [], []
-        scatters: list[tuple[int, Tensor]] = []
+        lookups: list[tuple[int, Lookup]] = []
 
         def results(body: Body, found: list[Tensor | None]) -> list[Tensor]:
             kept = []
             for i, gradient in zip(positions, found):
                 if i >= rows_end and gradient is not None:
                     gradient, of_lookups = without_lookups(gradient)
-                    scatters.extend((i, each) for each in of_lookups)
+                    lookups.extend((i, each) for each in of_lookups)
                 if i < self.carries:
                     kept.append(zeros(self.body.inputs[i]) if gradient is None else gradient)
                 elif gradient is None:
@@ -128,10 +128,10 @@ class Scan(Saving, built_in=True, listed=False):
                 else:
                     kept.append(gradient)
                 reached.append(i)
-            return kept + [x for _, each in scatters for x in each.inputs]
+            return kept + [x for _, each in lookups for x in each.inputs]
 
         block, outside, _ = self.gradient_body([*carried, *stacked], positions, results)
-        if not reached and not scatters:
+        if not reached and not lookups:
             return {}
         own = iter(block.inputs)
         carries = [(next(own), grads[i] if i in grads else zeros(outputs[i])) for i in carried]
@@ -142,8 +142,8 @@ class Scan(Saving, built_in=True, listed=False):
         others = [*forward_shared, *zip(own, outside)]
         found = iter(loop(block, carries, sequences, others, self.length, not self.reverse))
         gradients = {i: next(found) for i in reached}
-        for i, each in scatters:
-            term = scatter_all_rows(each, *(next(found) for _ in each.inputs))
+        for i, each in lookups:
+            term = each.total(*(next(found) for _ in each.inputs))
             gradients[i] = gradients[i] + term if i in gradients else term
         return gradients
 

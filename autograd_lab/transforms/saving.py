@@ -31,6 +31,11 @@ def zeros(like: Tensor) -> Tensor:
     return as_tensor(0, like.dtype).broadcast_to(like.shape)
 
 
+def everywhere(x: Tensor) -> Tensor:
+    """x off every branch that it lies on, with zeros where it is dead."""
+    return OrElse()(x, zeros(x)) if x.guard else x
+
+
 class Saving(BlockOp, built_in=True):
     first_saved = 0  # the position from which the body's outputs can serve as saved values
     runs = 1  # how often the body runs
@@ -57,8 +62,7 @@ class Saving(BlockOp, built_in=True):
         if not (missing := [x for x in self.values_to_save() if x not in saved]):
             return self
         with without_computing():
-            # A value on a branch that was not taken is saved as zeros.
-            more = builder.add([OrElse()(x, zeros(x)) if x.guard else x for x in missing])
+            more = builder.add(map(everywhere, missing))
         steps, outputs = [*self.body.steps, *builder.steps], (*self.body.outputs, *more)
         return self.with_body(replace(self.body, steps=steps, outputs=outputs))
 

@@ -5,7 +5,7 @@ import pytest
 
 import autograd_lab as al
 from autograd_lab import nn, optim
-from autograd_lab.backends.native import tables, team
+from autograd_lab.backends.native import tables
 from tests import random_graphs
 from tests.support import SAMPLES, close, varying
 
@@ -39,15 +39,6 @@ def test_every_op_and_its_gradients(kind, sample, dtype, threads):
     for name, actual in graph.compile(backend="native").predict(*fed).items():
         assert actual.dtype == expected[name].dtype
         close(actual, expected[name].value, 1e-4 if dtype == np.float32 else 1e-11)
-
-
-@pytest.fixture(params=[1, 3], ids=["one thread", "three threads"])
-def threads(request, monkeypatch):
-    """Even the smallest call is cut into parts."""
-    monkeypatch.setattr(team, "size", lambda: request.param)
-    for name in "WORTH_A_TEAM", "SMALLEST_SHARED_TABLE":
-        monkeypatch.setattr(tables, name, 0)
-    monkeypatch.setattr(tables, "SMALLEST_PART", 1)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -173,3 +164,14 @@ def test_a_model_trains_alike_even_in_short_stretches(name, optimize, threads, m
         states.append(model.state_dict())
     for key, expected in states[0].items():
         close(states[1][key], expected, 1e-4)
+
+
+def test_a_loop_that_is_left_to_numpy_may_lie_in_another():
+    def sorted_sums(x):
+        def outer(c, rows):
+            return al.scan(lambda c, row: (al.sort(c + row), None), c, rows)
+
+        return al.scan(outer, al.zeros(3), x)[0]
+
+    x = RANDOM.standard_normal((2, 4, 3), np.float32)
+    close(native(sorted_sums, x), sorted_sums(x).value, 1e-6)

@@ -107,3 +107,28 @@ def test_a_length_that_keeps_coming_gets_a_schedule_of_its_own(lowered):
     assert len(lowered) == 2
     program.predict(np.ones((1, 3)))
     assert len(lowered) == 3
+
+
+def swallowing(x):
+    try:
+        return x * len(x[0])
+    except Exception:
+        return x
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda x: x * (2 if isinstance(x.shape[1], int) else 1),
+        lambda x: x * (1 + np.isscalar(x.shape[1])),
+        lambda x: x * {"3": 1.0, "4": 10.0}.get(str(x.shape[1]), 0.0),
+        lambda x: x * ("4" in f"{x.shape}"),
+        lambda x: x * x[:, 1:].squeeze().ndim,
+        swallowing,
+    ],
+)
+def test_python_that_looks_closely_at_a_length_gets_the_real_one(model):
+    program = al.compile(model)
+    for length in (6, 5, 4, 3, 2):
+        x = np.ones((2, length), np.float32)
+        assert program.predict(x).tolist() == model(al.tensor(x)).tolist()

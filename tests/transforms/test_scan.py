@@ -363,7 +363,7 @@ def drawing(xs):
     ],
 )
 def test_python_that_would_differ_from_row_to_row_is_refused_wherever_the_loop_is(run, model):
-    with pytest.raises(al.GraphError, match=r"changes (total|calls)|something else each time"):
+    with pytest.raises(al.GraphError, match=r"changes (total|calls)|draws from np.random"):
         run(model, np.ones(3))
 
 
@@ -374,10 +374,18 @@ def test_a_refused_function_leaves_nothing_changed_and_a_cache_is_allowed():
         count.value = count.value + 1
         return c + x, None
 
-    for body in (tally, lambda c, x: (seen.append(x) or c, None)):
-        with pytest.raises(al.GraphError, match=r"changes (count|seen)"):
+    def decay(c, x):
+        w.value = w.value / 2
+        return c + w * x, None
+
+    w, items = al.parameter(1.0), iter([1.0, 1.0, 5.0])
+    refused = [tally, decay, lambda c, x: (seen.append(x) or c, None)]
+    refused += [lambda c, x: (c + next(items), None)]
+    refused += [lambda c, x: (c if np.random.rand() < 1 else x, None)]
+    for body in refused:
+        with pytest.raises(al.GraphError, match=r"changes (count|seen|w)|from (items|np.random)"):
             al.scan(body, 0.0, [1.0, 2.0])
-    assert (seen, count.item()) == ([], 0)
+    assert (seen, count.item(), w.item(), len([*items])) == ([], 0, 1, 3)
     total, _ = al.scan(lambda c, x: (c + cache.setdefault("k", 2.0) * x, None), 0.0, [1.0, 2.0])
     assert total.item() == 6
 
@@ -389,7 +397,8 @@ LOOKUPS = [
     lambda table, i: table.T[:, i].T + table[i[:, None], [2, 0, 0]],
     lambda table, i: table[None, :, None][0, i, 0] + table[i, 1:2] + table[[0, 0]],
     lambda table, i: al.scan(lambda c, j: (al.sin(c + table[j]), c), table[0], i)[1],
-    lambda table, i: al.cond(i[0] > 99, lambda: table[i], lambda: 2 * table[199 - i]),
+    lambda table, i: al.cond(i[0] > 99, lambda: table[i], lambda: 2 * table[199 - i] + table.max()),
+    lambda table, i: table[7] + table[3:5] + table.reshape(3, 200)[:, i].T,
 ]
 
 
@@ -405,12 +414,20 @@ def test_lookups_in_a_loop_differentiate_twice(mode, lookup):
     close(value, expected[0]), close(gradient, expected[1][0])
 
 
-def test_an_iteration_does_no_work_on_the_whole_of_a_table_that_it_looks_up():
+@pytest.mark.parametrize(
+    "lookup",
+    [
+        lambda table, i: table[i] + table[0],
+        lambda table, i: table.T[:, i],
+        lambda table, i: al.cond(i > 5, lambda: table[i], lambda: table[i + 1]),
+    ],
+)
+def test_an_iteration_does_no_work_on_the_whole_of_a_table_that_it_looks_up(lookup):
     table, tokens = al.parameter(np.ones((50_000, 4))), al.input("tokens", (200,), int)
-    h, _ = al.scan(lambda h, i: (al.tanh(h + table[i]), None), np.zeros(4), tokens)
+    h, _ = al.scan(lambda h, i: (al.tanh(h + lookup(table, i)), None), np.zeros(4), tokens)
     for optimize in (False, True):
         schedule = al.Graph(loss=h.sum()).compile(optimize=optimize).schedule("backward")
-        assert schedule.flops < 2 * table.size
+        assert schedule.flops < 5 * table.size  # a pass in each iteration would be 200
 
 
 def test_work_stays_in_a_loop_where_all_rows_at_once_would_take_much_memory():
@@ -469,3 +486,41 @@ def test_an_edit_takes_the_output_of_a_loop_that_is_in_use():
     for edit in (both.set_output, both.tensor, lambda id: both.insert_after(id, "negative")):
         with pytest.raises(al.GraphError, match="several outputs"):
             edit(both.find(sums))
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_summing_products_with_a_shared_weight_does_not_copy_it_for_each_row(side):
+    def model(w, xs):
+        return al.scan(lambda c, x: (c + (w @ x if side == "left" else x @ w), None), xs[0], xs)[0]
+
+    w, xs = al.parameter(W), RANDOM.normal(size=(5, 3, 3))
+    close(al.compile(lambda xs: model(w, xs)).predict(xs), model(w, al.tensor(xs)).value)
+    shape = (2000, 300, 1) if side == "left" else (2000, 1, 300)
+    graph = al.Graph(model(al.parameter(np.ones((300, 300), "f")), al.input("xs", shape)))
+    assert graph.compile().schedule().peak_bytes < 2 * 4 * np.prod(shape)
+
+
+@pytest.mark.parametrize("scan", [al.scan, python_scan])
+def test_the_search_for_a_nan_passes_over_a_mask_and_notices_a_where(scan):
+    w = al.parameter(1.0)
+
+    def masked(xs):
+        def advance(c, x):
+            scores = al.log(np.array([1.0, 0]) * (x > -9)) + w
+            return c + al.softmax(scores)[0] + al.sqrt(x * w), None
+
+        return scan(advance, al.tensor(0.0), xs)[0]
+
+    def hidden(xs):
+        roots = scan(lambda c, x: (c, al.sqrt(x * w)), al.tensor(0.0), xs)[1]
+        return al.where(xs > 0, roots, 0).sum()
+
+    for model, cause in (masked, r"NaN is in.*\(sqrt\)"), (hidden, "al.where computes both"):
+        with pytest.raises(al.NumericalError, match=cause):
+            al.compile(model, optimizer=optim.SGD([w])).step([1.0, 2.0, -3.0, 4.0])
+
+
+def test_a_view_of_a_weight_is_not_stacked_for_the_steps_after_the_loop():
+    a, xs = al.parameter(np.eye(100)), al.input("xs", (200, 100), float)
+    total, _ = al.scan(lambda c, x: (c + al.linalg.solve(a, x), None), np.zeros(100), xs)
+    assert al.Graph(loss=total.sum()).compile().schedule("backward").peak_bytes < 80 * xs.size

@@ -1,6 +1,7 @@
 """The transforms with trees, modules, branches and the checkers."""
 
 import copy
+import functools
 import pickle
 from collections import namedtuple
 
@@ -156,3 +157,53 @@ def test_check_training_looks_inside_a_checkpoint(by_hand):
     assert "dead units" in [str(each.name) for each in al.check_training(program, data).findings]
     program.loss(*data)
     assert program.graph.nodes_of_type("checkpoint")
+
+
+@pytest.mark.parametrize(
+    "wrap", [al.checkpoint, al.vmap, WRAPPERS["scan"], lambda f: al.compile(f).predict]
+)
+def test_a_constant_that_is_cached_on_first_use_keeps_its_numbers(wrap):
+    @functools.lru_cache
+    def offsets(n):
+        return al.sin(al.arange(n, dtype=float))
+
+    def f(x):
+        return x + 2 * offsets(2)
+
+    for _ in range(2):
+        close(wrap(f)(abs(X)), abs(X) + 2 * np.sin([0, 1]))
+    close(offsets(2).value, np.sin([0, 1]))
+
+
+@every_wrapper
+def test_a_dropout_layer_may_be_made_inside(wrap):
+    al.seed(0)
+    assert set(wrap(lambda x: nn.Dropout(0.5)(x))(np.ones((2, 50))).value.flat) == {0, 2}
+
+
+def test_a_branch_under_vmap_may_hold_batch_norm_only_if_it_evaluates():
+    norm, xs = nn.BatchNorm1d(2).astype(float), np.stack([X, -X])
+
+    def f(x):
+        return al.cond(x.sum() > 0, norm, al.sin, x)
+
+    with pytest.raises(al.GraphError, match="cannot change any state"):
+        al.vmap(f)(xs)
+    predicted = al.compile(al.vmap(f)).predict(xs)
+    norm.eval()
+    for result in (predicted, al.vmap(f)(xs).value):
+        close(result, [f(al.tensor(x)).value for x in xs])
+
+
+def test_under_vmap_a_merge_still_needs_exactly_one_live_input():
+    def f(x):
+        return al.merge(al.switch(x, x < 1)[1], al.switch(2 * x, (x > 2) | (x < -5))[1])
+
+    assert al.vmap(f)([0.5, 3.0]).tolist() == [0.5, 6]
+    for xs, count in ([0.5, 1.5], "none"), ([-9.0, 3.0], "2"), ([-9.0, 1.5], "none"):
+        with pytest.raises(al.GraphError, match=f"but {count} of its 2"):
+            al.vmap(f)(xs)
+
+
+def test_nothing_behind_stop_gradient_is_blamed_for_a_missing_gradient():
+    assert al.grad(lambda x: al.stop_gradient((x > 0) * 2.0))(1.0) == 0

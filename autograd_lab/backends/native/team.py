@@ -6,7 +6,9 @@ import ctypes
 import functools
 import os
 import sys
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections.abc import Callable
+from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -30,9 +32,19 @@ def _blas() -> Any:
 
 
 @functools.cache
-def _helpers(process: int) -> ThreadPoolExecutor:
-    """A forked process has none of its parent's threads, and so gets a pool of its own."""
-    return ThreadPoolExecutor(thread_name_prefix="autograd_lab")
+def _helper(process: int, thread: int) -> SimpleQueue[Callable[[int], None]]:
+    """The queue of a new thread. A forked process has none of its parent's, and starts its own.
+
+    Ctrl-C can leave a thread pool's lock held for good, whereas a `put` here is a single step.
+    """
+    jobs: SimpleQueue[Callable[[int], None]] = SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            jobs.get()(thread)
+
+    threading.Thread(target=serve, name=f"autograd_lab_{thread}", daemon=True).start()
+    return jobs
 
 
 def size() -> int:
@@ -49,7 +61,7 @@ def run(rows: Array, ends: Array, span: tuple[int, int, int], threads: int) -> N
         for library, _ in libraries:
             library.set_num_threads(1)
         for thread in range(1, threads):
-            _helpers(os.getpid()).submit(work, thread)
+            _helper(os.getpid(), thread).put(work)
         work(0)
         for library, count in libraries:
             library.set_num_threads(count)

@@ -15,6 +15,7 @@ import numpy as np
 
 from autograd_lab.compiler.naming import Namer
 from autograd_lab.core.guards import outermost_first
+from autograd_lab.core.several import MultiOp
 from autograd_lab.core.tensor import Guard, Tensor
 from autograd_lab.ir.block import Block, BlockOp, Step
 
@@ -151,6 +152,7 @@ class Writer:
         if isinstance(op, BlockOp):
             arguments.insert(0, self.fresh.unique(f"body_{number}"))
             self.function(arguments[0], op.body, op.body.inputs, number)
+        if isinstance(op, MultiOp):
             out = f"({' '.join(f'{names[x]},' for x in step.outputs)})"
         if op.is_view:
             return f"{out} = {name}({', '.join(arguments)})"

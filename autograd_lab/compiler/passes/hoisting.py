@@ -68,16 +68,26 @@ def hoist(step: Step, before: Rewriter) -> Sequence[Tensor] | None:
     return [*(finals[i] for i in range(op.carries)), *map(batch.whole, body.outputs[op.carries :])]
 
 
-def _too_large_to_stack(op: Scan) -> set[Tensor]:
-    """The values that would take far more memory, for all rows at once, than the loop does."""
+def _is_plain(step: Step) -> bool:
+    op = step.op
+    return op.pure and op.is_built_in and not (step.guard or op.routes or isinstance(op, Scan))
+
+
+def _per_row(op: Scan) -> set[Tensor]:
+    """The values that there would be one of for each row, outside the loop."""
     carries, rows, _ = op.split(op.body.inputs)
-    stacked = (*rows, *op.body.outputs[op.carries :])
-    limit = max([SMALL_STACK / max(op.length, 1), *(GROWTH * nbytes(x) for x in stacked)])
-    varying = {*carries, *rows}
+    found = {*carries, *rows}
     for step in op.body.steps:
-        if not step.op.pure or not varying.isdisjoint(step.inputs):
-            varying.update(step.outputs)
-    return {x for x in varying if nbytes(x) > limit}
+        if not _is_plain(step) or not found.isdisjoint(step.inputs):
+            found.update(step.outputs)
+    return found
+
+
+def _too_large_to_stack(op: Scan) -> set[Tensor]:
+    """Those that would then take far more memory than the loop does."""
+    stacked = (*op.split(op.body.inputs)[1], *op.body.outputs[op.carries :])
+    limit = max([SMALL_STACK / max(op.length, 1), *(GROWTH * nbytes(x) for x in stacked)])
+    return {x for x in _per_row(op) if nbytes(x) > limit}
 
 
 def _groups(
@@ -86,15 +96,13 @@ def _groups(
     """The steps that can run before the loop, those that must run in it, and those after it."""
     body, (carries, _, shared) = op.body, op.split(op.body.inputs)
     weight_shapes = {x.shape for x in shared if x.ndim > 1}
+    like_a_weight = {x for x in _per_row(op) if x.shape in weight_shapes}
 
     def can_move(step: Step) -> bool:
-        op = step.op
-        if not too_large.isdisjoint((*step.inputs, *step.outputs)):
+        # A weight's gradient is better added up as the loop goes than kept for every row.
+        if step.site.phase == "backward" and step.output in like_a_weight:
             return False
-        # A weight's gradient would take too much memory if there were one for every row.
-        if step.guard or (step.site.phase == "backward" and step.output.shape in weight_shapes):
-            return False
-        return op.pure and op.is_built_in and not op.routes and not isinstance(op, Scan)
+        return _is_plain(step) and too_large.isdisjoint((*step.inputs, *step.outputs))
 
     early, others, inside, late = (list[Step]() for _ in range(4))
     waiting = set(carries)
@@ -150,6 +158,11 @@ def _summed(term: Step, batch: Batch) -> Tensor:
         (x,) = term.inputs
         axes = (0, *(axis + 1 for axis in term.op.axes(x)))
         return batch.whole(x).sum(axes).reshape(term.output.shape)
+    if not batch.batched.issuperset(term.inputs):  # a factor that all rows share comes out in front
+        a, b = term.inputs
+        if b in batch.batched:
+            return batch[a] @ batch[b].sum(0)
+        return batch.whole(a).sum(0) @ batch[b]
     # A sum of products is one product, with all the factors side by side.
     a, b = map(batch.whole, term.inputs)
     depth = a.shape[0] * a.shape[2]
