@@ -15,7 +15,7 @@ from autograd_lab.core.arrays import (
     cast_exactly,
     keep_freed_memory,
 )
-from autograd_lab.core.context import context
+from autograd_lab.core.context import context, tracing_error
 from autograd_lab.core.dims import Shape, as_shape, same_shape
 from autograd_lab.core.hints import with_hints
 from autograd_lab.core.interrupts import in_full
@@ -126,6 +126,11 @@ class Variable(Tensor):
     def value(self, data: Any) -> None:
         if context.tracer and self.serial < context.tracer.start:
             context.tracer.set_value(self, data)
+        elif context.transform and self.serial < context.traced_from:
+            raise tracing_error(
+                f"the function changes {self.describe()}, but {context.transform} runs its Python "
+                "only to record the ops. Return the new value, and assign it afterwards."
+            )
         else:
             self.replace(self.checked(data))
 

@@ -16,7 +16,7 @@ from autograd_lab.core.interrupts import in_full
 from autograd_lab.core.leaves import Variable, changes, replace_all
 from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.showable import Showable
-from autograd_lab.core.tensor import Tensor
+from autograd_lab.core.tensor import Tensor, serials
 from autograd_lab.errors import ShapeError
 from autograd_lab.nn import calling, storage
 from autograd_lab.nn.storage import Stored
@@ -65,8 +65,8 @@ class Module(Showable):
     @training.setter
     def training(self, mode: bool) -> None:
         self._flag.training = bool(mode)
-        if context.tracer:
-            context.tracer.note_mode_set(self._flag)
+        if context.traced_from:
+            self._flag.set_at = next(serials)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return calling.call(self, args, kwargs)

@@ -11,7 +11,7 @@ from autograd_lab.core.leaves import Literal
 from autograd_lab.core.op import Op, public
 from autograd_lab.core.promotion import as_tensor, to_tensors
 from autograd_lab.core.tensor import Tensor
-from autograd_lab.core.trees import Unlike, holds_only_numbers, leaves, mapped, paired, unlike
+from autograd_lab.core.trees import Unlike, mapped, paired, unlike
 from autograd_lab.errors import GraphError
 
 
@@ -116,5 +116,7 @@ def cond(
 
 
 def _is_array(part: Any) -> bool:
-    is_data = not any(x is None or isinstance(x, Tensor) for _, x in leaves(part))
-    return is_data and (isinstance(part, list) or holds_only_numbers(part))
+    """Whether this is data in plain lists and tuples, which `al.tensor` would take."""
+    if type(part) in (list, tuple):
+        return all(map(_is_array, part))
+    return not isinstance(part, (Tensor, dict, tuple, type(None)))

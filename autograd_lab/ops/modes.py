@@ -20,13 +20,19 @@ class Flag:
     pinned: bool = False  # then no call of a program changes it
     module: int | None = field(default=None, repr=False)  # tells one module's flag from another's
     edits: int = field(default=0, repr=False)  # of that module's attributes, for a copied graph
+    set_at: int = field(default=0, repr=False)  # the serial number when traced code last set it
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, module=state["module"] and next(serials))  # a copy is a new module
+        module = state["module"] and next(serials)  # a copy is a new module
+        vars(self).update(state, module=module, set_at=0)
 
     @classmethod
     def of_new_module(cls) -> Flag:
         return cls(module=next(serials))
+
+    def is_set_since(self, start: int) -> bool:
+        """Whether traced code made the module or set its mode. Then no later `eval()` counts."""
+        return max(self.module or 0, self.set_at) > start
 
     def in_effect(self) -> bool:
         """The mode in the call that is being compiled or, with no such call, in eager code."""
@@ -108,9 +114,12 @@ class FollowsMode(Composite, built_in=True):
             self._flag = Flag(bool(given), pinned=True)
         elif context.owner is None:
             self._flag = Flag()
+        elif context.tracer:
+            self._flag = context.tracer.flag_to_follow(context.owner._flag)
+        elif context.traced_from and context.owner._flag.is_set_since(context.traced_from):
+            self._flag = Flag(context.owner._flag.training, pinned=True)
         else:
-            flag = context.owner._flag
-            self._flag = context.tracer.flag_to_follow(flag) if context.tracer else flag
+            self._flag = context.owner._flag
 
     def mode(self) -> Tensor:
         return Mode(self._flag)()

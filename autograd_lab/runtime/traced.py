@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -39,7 +39,6 @@ from autograd_lab.tracing.tracer import Call
 Function = Callable[..., Any]
 VERSIONS_KEPT = 8  # for one kind of call and one set of shapes
 GRAPHS_KEPT = 128  # of those asked for: a test set may have one for each sequence length
-TYPE_TESTS = {"isinstance", "type", "isscalar", "hasattr"}  # they tell an unknown size from an int
 SURROUNDINGS = {"recording": True, "branches": (), "modules": (), "transforming": False}
 
 
@@ -207,7 +206,7 @@ class TracedProgram(Program):
         real = self._feeds.placeholders_for(fed.arrays)
         unknown = {k: Placeholder(k, shapes[k], x.dtype, str(x.role)) for k, x in real.items()}
         (twin := Recording(self._as_call(kind, real), False).run()).undo()
-        if twin.writes or twin.python_changes or not TYPE_TESTS.isdisjoint(twin.reach.lines):
+        if twin.writes or twin.python_changes or _may_test_for_a_number(twin.reach.lines):
             raise NotImplementedError
         recording = CarryingRecording(self._as_call(kind, unknown), False, lambda _: False, ())
         # Python can tell an unknown size from a number, in a library too, and go another way.
@@ -295,6 +294,12 @@ class TracedProgram(Program):
 
     def __setstate__(self, feeds: Any) -> None:
         self._feeds = feeds
+
+
+def _may_test_for_a_number(names: Collection[str]) -> bool:
+    """Whether code with these names could tell an unknown size from an int."""
+    has_type = any(name in names for name in ("int", "integer", "Integral", "Real", "Number"))
+    return "isscalar" in names or (has_type and ("isinstance" in names or "type" in names))
 
 
 def _ops_behind(result: Any) -> list[Any]:

@@ -88,7 +88,6 @@ class Tracer:
         self.modes_read: list[ModuleMode] = []
         self.strays: list[tuple[Tensor, Line | None]] = []  # fixed, yet with a gradient
         self.modules: dict[int, Any] = {}
-        self._set_here: set[Flag] = set()
         self.error: Exception | None = None
         self.fixed: dict[Tensor, Tensor] = {}  # a literal for each tensor that was computed before
 
@@ -189,12 +188,9 @@ class Tracer:
             self.modules[id(module)] = module
             self.reach.add(module)
 
-    def note_mode_set(self, flag: Flag) -> None:
-        self._set_here.add(flag)
-
     def mode_of(self, flag: Flag) -> Any:
         """What `module.training` gives."""
-        if self._is_pinned(flag):
+        if flag.is_set_since(self.outer_start):
             return flag.training
         value = self.modes.setdefault(flag, flag.training if self.mode is None else self.mode)
         if not self.by_hand:
@@ -203,13 +199,8 @@ class Tracer:
         return self.modes_read[-1]
 
     def flag_to_follow(self, flag: Flag) -> Flag:
-        if self.by_hand and not self._is_pinned(flag):
-            return flag
-        return Flag(self.mode_of(flag), pinned=self._is_pinned(flag))
-
-    def _is_pinned(self, flag: Flag) -> bool:
-        """No `eval()` from outside holds for a module that the model makes, or sets, as it runs."""
-        return flag in self._set_here or (flag.module or 0) > self.outer_start
+        is_pinned = flag.is_set_since(self.outer_start)
+        return flag if self.by_hand and not is_pinned else Flag(self.mode_of(flag), is_pinned)
 
 
 def python_state_error(name: str, reach: Reach) -> GraphError:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,8 +29,8 @@ class Call:
     def __init__(
         self, f: Callable[..., Any], argnums: Argnums, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> None:
-        self.single = np.ndim(argnums) == 0
-        positions = np.ravel(argnums).tolist()
+        self.single = not isinstance(argnums, Iterable)
+        positions = list(argnums) if isinstance(argnums, Iterable) else [argnums]
         if any(not -len(args) <= position < len(args) for position in positions):
             raise GraphError(f"argnums is {argnums}, but the call has {len(args)} argument(s)")
         self.gives_tensors = context.transforming or _has_tensor([args, kwargs])

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from autograd_lab.core.context import tracing_error
+from autograd_lab.core.tensor import Tensor
+from autograd_lab.core.trees import leaves
 from autograd_lab.tracing.comparison import same
-from autograd_lab.tracing.places import Watch, attribute, undo
+from autograd_lab.tracing.places import Place, undo
 from autograd_lab.tracing.reach import Reach
 
 if TYPE_CHECKING:
@@ -27,11 +29,11 @@ def run_for_many(once: Callable[[], Traced], function: Any, transform: str) -> T
 
     for name in reach.iterators if "next" in reach.lines else ():
         raise refusal(f"takes items from {name}", "Pass them in as an array.")
-    start = _watch(reach)
+    start = reach.watch()
     try:
         first = once()
         # A first run may fill a cache, so only what the second one changes is a mistake.
-        watch = _watch(reach := Reach(function, largest=LARGEST)) if start.changes() else start
+        watch = (reach := Reach(function, largest=LARGEST)).watch() if start.changes() else start
         streams, second = reach.streams(), once()
         for stream in (each for each in streams if not same(each.read(), each.value)):
             cure = "Make layers outside it." if stream.name == "nn.init" else "Use al.random."
@@ -42,13 +44,10 @@ def run_for_many(once: Callable[[], Traced], function: Any, transform: str) -> T
             cure = "Draw with al.random, and pass other changing numbers in as arguments."
             raise refusal("computes something else each time that it runs", cure)
     except BaseException:
-        undo(start.changes())
+        undo(filter(_holds_traced_tensor, start.changes()))  # other changes may be another thread's
         raise
     return first
 
 
-def _watch(reach: Reach) -> Watch:
-    """Over the function's places, and the numbers in its stored tensors."""
-    stored = reach.variables.items()
-    numbers = [attribute(x, "array", name)._replace(write=x.replace) for x, name in stored]
-    return Watch([*reach.places, *numbers], reach.wholes)
+def _holds_traced_tensor(place: Place) -> bool:
+    return any(isinstance(x, Tensor) and x.array is None for _, x in leaves(place.read()))

@@ -367,7 +367,7 @@ def test_python_that_would_differ_from_row_to_row_is_refused_wherever_the_loop_i
         run(model, np.ones(3))
 
 
-def test_a_refused_function_leaves_nothing_changed_and_a_cache_is_allowed():
+def test_a_refused_function_leaves_no_tensor_changed_and_a_cache_is_allowed():
     seen, count, cache = [], al.tensor(0), {}
 
     def tally(c, x):
@@ -383,7 +383,9 @@ def test_a_refused_function_leaves_nothing_changed_and_a_cache_is_allowed():
     refused += [lambda c, x: (c + next(items), None)]
     refused += [lambda c, x: (c if np.random.rand() < 1 else x, None)]
     for body in refused:
-        with pytest.raises(al.GraphError, match=r"changes (count|seen|w)|from (items|np.random)"):
+        with pytest.raises(
+            al.GraphError, match=r"changes (constant|seen|param)|from (items|np.random)"
+        ):
             al.scan(body, 0.0, [1.0, 2.0])
     assert (seen, count.item(), w.item(), len([*items])) == ([], 0, 1, 3)
     total, _ = al.scan(lambda c, x: (c + cache.setdefault("k", 2.0) * x, None), 0.0, [1.0, 2.0])

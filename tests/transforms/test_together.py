@@ -3,6 +3,7 @@
 import copy
 import functools
 import pickle
+import threading
 from collections import namedtuple
 
 import numpy as np
@@ -52,7 +53,8 @@ def test_cond_takes_and_returns_trees():
     )
     assert result[0].a.tolist() == [2, 8] and result[0].b.dtype == int and result[1] is None
     assert al.gradients(result[0].a.sum(), w).tolist() == [4, 8]
-    assert al.cond(True, lambda m: m.sum(), lambda m: m.max(), list(X)).item() == X.sum()
+    for rows in (list(X), tuple(X)):
+        assert al.cond(True, al.sum, al.max, rows).item() == X.sum()
 
 
 @pytest.mark.parametrize("taken", [True, False])
@@ -207,3 +209,30 @@ def test_under_vmap_a_merge_still_needs_exactly_one_live_input():
 
 def test_nothing_behind_stop_gradient_is_blamed_for_a_missing_gradient():
     assert al.grad(lambda x: al.stop_gradient((x > 0) * 2.0))(1.0) == 0
+
+
+@every_wrapper
+@pytest.mark.parametrize("of_row", [True, False])
+def test_a_mode_that_the_function_sets_for_a_moment_holds_for_that_call(wrap, of_row):
+    drop, ones = nn.Dropout(0.5), al.tensor(np.ones(50))
+
+    def f(x):
+        y = drop.eval()(x if of_row else ones)
+        drop.train()
+        return y * x
+
+    assert (wrap(f)(np.ones((2, 50))).value == 1).all()
+
+
+def test_vmap_may_read_a_model_that_another_thread_trains():
+    w = al.parameter(0.0)
+    program = al.compile(lambda: 1 * w, optimizer=optim.SGD([w], lr=1))
+    program.step()
+
+    def f(x):
+        (thread := threading.Thread(target=program.step)).start()
+        thread.join()
+        return w * x
+
+    al.vmap(f)([1.0])
+    assert w.item() == -program.optimizer.steps < -1
