@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -121,8 +122,9 @@ def _in_body(trace: Trace, step: NumberedStep, op: Saving, spoilt: list[int]) ->
         ends = (inner.schedule.record(inner.schedule.block.outputs[i]) for i in spoilt)
         for _, finding in _culprits(inner, _nonfinite(inner), [*filter(None, ends)]):
             cure = BEHIND_WHERE if is_unselected else finding.cure
-            at_row = f" at row {row}" * isinstance(op, Scan)
-            where = f"{trace.schedule.describe(step.number)}{at_row}, in its {finding.where}"
+            # As in drawings, step 3 inside step 1 is called 1.3.
+            where = re.sub(r"(step|loop) ", rf"\1 {step.number}.", finding.where)
+            where += f", at row {row} of loop {step.number}" * isinstance(op, Scan)
             yield replace(finding, step=step, value=step.output, where=where, cure=cure)
 
 

@@ -14,7 +14,7 @@ from autograd_lab.compiler.passes.sealing import runs_users_code
 from autograd_lab.core.arrays import Array, all_finite
 from autograd_lab.core.context import QUIET
 from autograd_lab.core.leaves import Variable, changes
-from autograd_lab.core.randomness import Bookmark
+from autograd_lab.core.randomness import generator, restore_others, save_others
 from autograd_lab.core.tensor import serials
 from autograd_lab.debug.schedule import Schedule
 from autograd_lab.errors import GraphError, LabelError, ShapeError
@@ -127,7 +127,8 @@ class Runner:
                 for name in arrays:
                     arrays[name][()] = numbers[name]
         run, written = self.loaded[store.commits % len(self.loaded)]
-        start = Bookmark(others=bool(self.own_ops)) if self.is_random else None
+        random_state = generator.bit_generator.state if self.is_random else None
+        other_states = save_others() if self.own_ops else None
         try:
             results = run(*feeds)
             if self.own_ops:
@@ -141,14 +142,16 @@ class Runner:
                 up_to_date, changes.latest = self.bound_at == changes.latest, next(serials)
                 store.commits += 1  # one assignment, so that no interrupt can fall inside it
                 self.bound_at = changes.latest if up_to_date else -1
-            start = None
+            random_state = None
             return results
         except Exception as error:
             self._name_the_step(error)
             raise
         finally:
-            if start:  # a call that failed has drawn nothing
-                start.rewind()
+            if random_state is not None:  # a call that failed has drawn nothing
+                generator.bit_generator.state = random_state
+                if other_states:
+                    restore_others(other_states)
 
     def _name_the_step(self, error: Exception) -> None:
         if number := self.schedule.executable.step_behind(error):

@@ -16,6 +16,7 @@ from autograd_lab.core.primitives import ZerosLike
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ops.arithmetic import Add
 from autograd_lab.ops.indexing import Scatter
+from autograd_lab.ops.rearranging import shaped
 from autograd_lab.ops.shapes import Reshape, Transpose
 from autograd_lab.transforms.batching_rules import moved
 from autograd_lab.transforms.saving import everywhere
@@ -34,7 +35,8 @@ class Lookup(NamedTuple):
         """The sum over all iterations, given the inputs stacked."""
         if indices:
             rank = max(index.ndim for index in indices)
-            aligned = (x.expand_dims(tuple(range(1, 1 + rank - x.ndim))) for x in indices)
+            shapes = ((x.shape[0], *[1] * (rank - x.ndim), *x.shape[1:]) for x in indices)
+            aligned = map(shaped, indices, shapes)
             total = self.op(moved(shares, 0, self.op.picked_axis(len(self.op.shape))), *aligned)
         else:
             total = self.op(shares.sum(0))

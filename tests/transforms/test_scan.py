@@ -463,7 +463,9 @@ def test_a_nan_is_traced_to_its_row_and_its_step(reverse):
         return al.log(h * w + x + al.exp(al.log(x * 0 + 1) - np.inf)), None
 
     message = fails(al.checkpoint(logarithm), [5.0, 4.0, -9.0, 2.0])
-    assert re.search(r"(?s)NaN is in forward.*row 2.*\(log\).*al\.log\(h.*above 0", message)
+    assert re.search(
+        r"(?s)NaN is in forward step \d+\.\d+ \(log\), at row 2.*al\.log\(h.*above 0", message
+    )
     message = fails(lambda h, x: (h + al.sqrt(w * x), None), [5.0, 1.0, 0.0, 2.0])
     assert re.search(r"(?s)infinity is in backward.*row 2.*al\.sqrt", message)
     assert w.item() == 1

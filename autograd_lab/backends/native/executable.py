@@ -23,7 +23,7 @@ from autograd_lab.compiler.passes.sealing import runs_users_code
 from autograd_lab.compiler.passes.sharing import merge_common_subexpressions
 from autograd_lab.compiler.pipeline import Pass, PassRecord, required, run_passes
 from autograd_lab.core.arrays import Array, all_finite
-from autograd_lab.core.randomness import Bookmark
+from autograd_lab.core.randomness import generator
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ir.block import Block, BlockOp
 from autograd_lab.ir.interpreter import interpret
@@ -123,7 +123,7 @@ class NativeExecutable(Executable):
         def run(*feeds: Array) -> Any:
             for array, feed in zip(given, feeds):
                 array[...] = feed
-            start = Bookmark() if draws else None
+            stream = generator.bit_generator.state if draws else None
             is_unusual[0] = False
             try:
                 for stage, conditions, number in stages:  # noqa: B007
@@ -136,8 +136,8 @@ class NativeExecutable(Executable):
             except Exception as error:
                 vars(error)["step_number"] = number
                 raise
-            if start:
-                start.rewind()
+            if stream is not None:
+                generator.bit_generator.state = stream
             return self._interpreted({**inputs, **dict(zip(self.feeds, given))}, targets)
 
         return run
