@@ -87,7 +87,7 @@ def first_nonfinite(trace: Trace) -> Finding | None:
     last = next((step for step in schedule if step.output is loss), None)
     if not data and last and last.op in CURES:
         return _in_step(trace, last)
-    return _in_source(trace, (data or sources)[0])
+    return _in_source(trace, (data or sources)[0]) if sources else None
 
 
 def _nonfinite(trace: Trace) -> dict[NamedValue, Array]:

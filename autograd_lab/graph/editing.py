@@ -46,8 +46,8 @@ class Editing:
         used.update(i for i, tensor in enumerate(node.outputs) if tensor in ends)
         if len(node.outputs) > 1 and len(used) != 1:
             raise GraphError(
-                f"{node.describe()} has several outputs, and not just one output that is in use. "
-                "Say which you mean, by an index or with add_connection."
+                f"{node.describe()} has several outputs, so say which one output you mean: "
+                "give its index, or use add_connection."
             )
         return max(used, default=0)
 

@@ -69,9 +69,9 @@ def scan(
         dtypes = [x.dtype for x in traced.block.outputs[: len(carries)]]
         if dtypes == [x.dtype for x in carries]:
             break
+        pairs = zip(carries, dtypes)
         carries[:] = [
-            cast(x, t) if np.can_cast(x.dtype, t, "same_kind") else x
-            for x, t in zip(carries, dtypes)
+            cast(x, t) if t.kind == "f" or np.can_cast(x.dtype, t) else x for x, t in pairs
         ]
         traced = trace("scan", iteration)
     for x, new in zip(carries, traced.block.outputs):

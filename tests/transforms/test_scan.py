@@ -282,6 +282,7 @@ def escaping():
         (lambda: al.scan(lambda c, x: (c + float(x), x), 0.0, [1.0]), "while scan traces"),
         (lambda: al.scan(lambda c, x: (c + RANDOM.random(), x), 0.0, [1.0]), "al.random"),
         (escaping, "Return it"),
+        (lambda: al.scan(lambda c, x: (x, c), 300, np.int8([1])), "starts as int64"),
         (lambda: al.scan(lambda c, x: (c, x), 0.0, [1.0], 3), "True or False"),
         (lambda: al.scan(lambda c, x: (c, x), 0.0, length=np.int64(-1)), "number of iterations"),
         (lambda: al.scan(lambda c, x: (c + x, x), H, list(XS)), "al.stack.*tuple"),
