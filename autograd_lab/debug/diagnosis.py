@@ -116,7 +116,7 @@ def _culprits(
 
 def _in_body(trace: Trace, step: NumberedStep, op: Saving, spoilt: list[int]) -> Iterator[Finding]:
     """The findings in a loop or a checkpoint, as they arose. `spoilt` are some of its outputs."""
-    is_unselected = _is_unselected(trace, trace.schedule[step.origin - 1] if step.origin else step)
+    is_unselected = _is_unselected(trace, step)
     for row in op.rows_gone_wrong(trace.saved[step.number]):
         inner = trace.iteration(step.number, row)
         ends = (inner.schedule.record(inner.schedule.block.outputs[i]) for i in spoilt)
@@ -180,9 +180,9 @@ def _in_step(trace: Trace, step: NumberedStep) -> Finding:
                 numbers = f"in [{array.min():.4g}, {array.max():.4g}]"
             operands.append(f"{trace.name_of(value)} {numbers}")
 
-    forward = schedule[step.origin - 1] if step.origin else step
-    cure = OVERFLOW if step.phase == "update" else CURES.get(forward.op, OVERFLOW)
-    if _is_unselected(trace, forward):
+    forward = schedule.forward_op(step.output.tensor) or step.op
+    cure = OVERFLOW if step.phase == "update" else CURES.get(forward, OVERFLOW)
+    if _is_unselected(trace, step):
         cure = BEHIND_WHERE
     where = schedule.describe(step.number)
     return Finding(step, step.output, _kind(result), where, tuple(operands), step.line, cure)
@@ -190,8 +190,15 @@ def _in_step(trace: Trace, step: NumberedStep) -> Finding:
 
 def _is_unselected(trace: Trace, culprit: NumberedStep) -> bool:
     """Whether a `where` with a finite result stands between this step and the loss."""
-    tainted = set(culprit.outputs)
-    for step in trace.schedule[culprit.number :]:
+    schedule = trace.schedule
+    forward = schedule[culprit.origin - 1] if culprit.origin else culprit
+    if forward.phase == "backward":  # in a loop or a checkpoint, look for the gradient of `where`
+        earlier = topological_order([culprit.output.tensor], lambda x: x.site.phase == "backward")
+        result = trace.arrays[culprit.output]
+        is_nan = result is not None and _kind(result) == "NaN"
+        return is_nan and "where" in map(schedule.forward_op, earlier)
+    tainted = set(forward.outputs)
+    for step in schedule[forward.number :]:
         if step.phase == "forward" and not tainted.isdisjoint(step.inputs):
             result = trace.arrays[step.output]
             if step.op == "where" and result is not None and np.isfinite(result).all():

@@ -212,6 +212,12 @@ class Schedule(Sequence[NumberedStep], Drawable):
         origin = node.site.origin
         return None if origin is None else self.tensors.get(self.block.current(origin))
 
+    def forward_op(self, node: Tensor) -> str | None:
+        """The name of the op that a backward step differentiates, also in a backward loop."""
+        found = self.origin_of(node)
+        origin = node.site.origin if found is None else found
+        return origin.op.name if origin is not None and origin.op else None
+
     def loop_of(self, number: int) -> str | None:
         """A, B, ..., for steps that native code does in one loop."""
         if self.backend == "numpy" or (loop := self.executable.shared_loops.get(number)) is None:
@@ -283,9 +289,8 @@ class Schedule(Sequence[NumberedStep], Drawable):
     def describe(self, number: int) -> str:
         """How error messages refer to a step, with the user's op where the step is a part of it."""
         step = self[number - 1]
-        record, origin = self._node(step.node), self.origin_of(step.output.tensor)
-        forward = origin.op.name if origin is not None and origin.op else step.op
-        whole = record.op if record else forward
+        record = self._node(step.node)
+        whole = record.op if record else self.forward_op(step.output.tensor) or step.op
         what = step.op if whole == step.op else f"{step.op}, for {whole}"
         return f"{step.phase} step {number} ({what})"
 

@@ -147,9 +147,7 @@ def step_remarks(step: NumberedStep, prefix: str = "") -> list[str]:
     remarks = [
         markup.shorten(module_title(step.module)),
         isinstance(step.operation, Recall) and "a checkpoint is computed again from here",
-        step.origin
-        and not isinstance(step.operation, Recall)
-        and f"differentiates step {prefix}{step.origin}",
+        step.origin and f"differentiates step {prefix}{step.origin}",
         any(value.saved for value in step.outputs) and "saved for backward",
         step.loop and f"in loop {step.loop}",
         guard and markup.shorten(f"only if {guard}", 80),

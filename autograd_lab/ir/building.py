@@ -76,8 +76,9 @@ class Builder:
                 value.guard = op.infer_guard(*inputs)
         if node.site is not self._site:  # the steps of one gradient rule come together
             self._site = self._new_site = node.site
-            if node.site.origin in self.values:
-                self._new_site = node.site.differentiating(self.values[node.site.origin])
+            # A forward step that stays outside, as that of a backward loop does, keeps its tensor.
+            if (origin := node.site.origin) in self.values and origin not in self.instead:
+                self._new_site = node.site.differentiating(self.values[origin])
         self.steps.append(Step(op, inputs, outputs, self._new_site))
         return outputs[0]
 
@@ -116,11 +117,12 @@ class Replay:
         outer = context.site
         with Setting(site=outer, effects=None, in_rule=True):
             for step in steps:
-                site = step.site
+                site = own = step.site
                 if outer is not None:  # the step keeps its line, and takes on the rest
-                    site = outer._replace(code=site.code, offset=site.offset)
-                elif site.origin is not None:
-                    site = site.differentiating(self[site.origin])
+                    site = outer._replace(code=own.code, offset=own.offset)
+                has_other_origin = outer is not None and outer.origin is not None
+                if own.origin is not None and site.phase == "backward" and not has_other_origin:
+                    site = site.differentiating(self[own.origin])
                 context.site = site
                 results = self.apply(step)
                 for value, tensor in zip(step.outputs, _several(results)):

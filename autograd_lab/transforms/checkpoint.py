@@ -15,6 +15,7 @@ from autograd_lab.core.several import Kind, outputs_of
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.core.trees import mapped
 from autograd_lab.transforms.bodies import Body, State, arrays_in, filled, trace
+from autograd_lab.transforms.lookups import Lookup, without_lookups
 from autograd_lab.transforms.saving import Saving
 from autograd_lab.transforms.wrapping import transformed
 
@@ -40,14 +41,27 @@ class Checkpoint(Saving, built_in=True, listed=False):
     def backward_all(
         self, grads: Mapping[int, Tensor], node: Tensor, inputs: Sequence[Tensor], wanted: set[int]
     ) -> dict[int, Tensor]:
-        positions = sorted(wanted)
-        block, shared, gradients = self.gradient_body([*grads], positions, lambda _, found: found)
+        positions, reached = sorted(wanted), dict[int, Tensor]()
+        lookups: list[tuple[int, Lookup]] = []
+
+        def results(_: Body, found: list[Tensor | None]) -> list[Tensor]:
+            for i, gradient in zip(positions, found):
+                rest, of_lookups = (None, []) if gradient is None else without_lookups(gradient)
+                reached.update({} if rest is None else {i: rest})
+                lookups.extend((i, each) for each in of_lookups)
+            return [*reached.values(), *(x for _, each in lookups for x in each.inputs)]
+
+        block, shared, _ = self.gradient_body([*grads], positions, results)
+        if not block.outputs:
+            return {}
         given = dict(zip(block.inputs, [*grads.values(), *inputs, *outputs_of(node), *shared]))
         block = replace(block, inputs=tuple(x for x in block.sources if x in given))
-        reached = [i for i, gradient in zip(positions, gradients) if gradient is not None]
-        if not reached:
-            return {}
-        return dict(zip(reached, Recompute(block).apply(*map(given.__getitem__, block.inputs))))
+        found = iter(Recompute(block).apply(*map(given.__getitem__, block.inputs)))
+        gradients = {i: next(found) for i in reached}
+        for i, each in lookups:
+            term = each.term(*(next(found) for _ in each.inputs))
+            gradients[i] = gradients[i] + term if i in gradients else term
+        return gradients
 
 
 class Recompute(Checkpoint, built_in=True, listed=False):

@@ -1,7 +1,8 @@
 """The gradient of `table[index]` inside a loop, at a cost that does not grow with the table.
 
 Adding each iteration's share to a total would take a pass over the whole table every time. So the
-loop only collects the shares and their indices, and one scatter lays them all out afterwards.
+loop only collects the shares and their indices, and one scatter lays them all out afterwards. A
+checkpoint leaves its scatters outside too, where a loop around it can find them.
 """
 
 from __future__ import annotations
@@ -31,18 +32,21 @@ class Lookup(NamedTuple):
     inputs: Sequence[Tensor]  # the share, and its indices
     views: tuple[Op, ...] = ()
 
+    def term(self, share: Tensor, *indices: Tensor) -> Tensor:
+        """The share, laid out in the table's shape."""
+        term = self.op(share, *indices)
+        for view in self.views:
+            term = view(term)
+        return term
+
     def total(self, shares: Tensor, *indices: Tensor) -> Tensor:
         """The sum over all iterations, given the inputs stacked."""
         if indices:
             rank = max(index.ndim for index in indices)
             shapes = ((x.shape[0], *[1] * (rank - x.ndim), *x.shape[1:]) for x in indices)
             aligned = map(shaped, indices, shapes)
-            total = self.op(moved(shares, 0, self.op.picked_axis(len(self.op.shape))), *aligned)
-        else:
-            total = self.op(shares.sum(0))
-        for view in self.views:
-            total = view(total)
-        return total
+            return self.term(moved(shares, 0, self.op.picked_axis(len(self.op.shape))), *aligned)
+        return self.term(shares.sum(0))
 
 
 def without_lookups(gradient: Tensor) -> tuple[Tensor | None, list[Lookup]]:

@@ -393,6 +393,10 @@ def test_a_refused_function_leaves_no_tensor_changed_and_a_cache_is_allowed():
     assert total.item() == 6
 
 
+def checkpointed_scan(f, init, xs):
+    return al.scan(al.checkpoint(f), init, xs)
+
+
 TABLE, TOKENS = RANDOM.normal(size=(200, 3)), RANDOM.integers(200, size=(5, 2))
 LOOKUPS = [
     lambda table, i: al.embedding(i, table),
@@ -407,12 +411,13 @@ LOOKUPS = [
 
 @every_mode
 @pytest.mark.parametrize("lookup", LOOKUPS)
-def test_lookups_in_a_loop_differentiate_twice(mode, lookup):
+@pytest.mark.parametrize("scan", [al.scan, checkpointed_scan])
+def test_lookups_in_a_loop_differentiate_twice(mode, lookup, scan):
     def penalty(scan, table):
         h, _ = scan(lambda h, i: (al.tanh(h + lookup(table, i)), None), al.tensor(H), TOKENS)
         return h.sum() + al.sin(al.gradients(h.sum(), table)).sum()
 
-    value, (gradient,) = value_and_gradients(mode, lambda x: penalty(al.scan, x), TABLE)
+    value, (gradient,) = value_and_gradients(mode, lambda x: penalty(scan, x), TABLE)
     expected = value_and_gradients("eager", lambda x: penalty(python_scan, x), TABLE)
     close(value, expected[0]), close(gradient, expected[1][0])
 
@@ -425,9 +430,10 @@ def test_lookups_in_a_loop_differentiate_twice(mode, lookup):
         lambda table, i: al.cond(i > 5, lambda: table[i], lambda: table[i + 1]),
     ],
 )
-def test_an_iteration_does_no_work_on_the_whole_of_a_table_that_it_looks_up(lookup):
+@pytest.mark.parametrize("scan", [al.scan, checkpointed_scan])
+def test_an_iteration_does_no_work_on_the_whole_of_a_table_that_it_looks_up(lookup, scan):
     table, tokens = al.parameter(np.ones((50_000, 4))), al.input("tokens", (200,), int)
-    h, _ = al.scan(lambda h, i: (al.tanh(h + lookup(table, i)), None), np.zeros(4), tokens)
+    h, _ = scan(lambda h, i: (al.tanh(h + lookup(table, i)), None), np.zeros(4), tokens)
     for optimize in (False, True):
         schedule = al.Graph(loss=h.sum()).compile(optimize=optimize).schedule("backward")
         assert schedule.flops < 5 * table.size  # a pass in each iteration would be 200

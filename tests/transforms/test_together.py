@@ -236,3 +236,36 @@ def test_vmap_may_read_a_model_that_another_thread_trains():
 
     al.vmap(f)([1.0])
     assert w.item() == -program.optimizer.steps < -1
+
+
+@pytest.mark.parametrize(
+    ("f", "cure"),
+    [
+        (lambda x: al.tanh(al.sqrt(x)), "slope at 0 is infinite"),
+        (lambda x: al.tanh(al.where(x > 0, al.sqrt(x), 0.0)), "al.where computes both sides"),
+        (lambda x: al.tanh(al.where(x > -1, al.sqrt(x), -np.inf)), "slope at 0 is infinite"),
+    ],
+)
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        al.checkpoint,
+        al.vmap,
+        lambda f: lambda xs: al.scan(lambda c, x: (f(c + x), None), 0.0, xs)[0],
+        lambda f: lambda xs: al.scan(al.checkpoint(lambda c, x: (f(c + x), None)), 0.0, xs)[0],
+    ],
+)
+def test_the_cure_for_a_gradient_that_is_not_finite_suits_the_forward_op(wrap, f, cure):
+    w = al.parameter(np.zeros(3))
+    program = al.compile(lambda x: wrap(f)(w * x).sum(), optimizer=al.optim.SGD([w]))
+    with pytest.raises(al.NumericalError, match=cure):
+        program.step(np.ones(3))
+
+
+def test_the_gradient_of_a_checkpoint_points_to_the_recomputed_steps():
+    w = al.parameter(np.ones((3, 3)), "w")
+    y = al.checkpoint(lambda x: al.tanh(al.sqrt(x @ w)))(al.input("x", (2, 3), np.float64))
+    schedule = al.Graph(loss=y.sum()).compile().schedule("backward")
+    pairs = {(step.op, schedule[step.origin - 1].op) for step in schedule if step.origin}
+    assert pairs >= {("square", "tanh"), ("divide", "sqrt"), ("matmul", "matmul")}
+    assert not {("sqrt", "tanh"), ("matmul", "tanh")} & pairs

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from autograd_lab.compiler.pipeline import Pass, rule_pass
 from autograd_lab.core.arrays import Array
+from autograd_lab.core.context import context
 from autograd_lab.core.primitives import View
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ir.block import Block, Step
@@ -45,6 +46,7 @@ class Recall(View, built_in=True, listed=False):
 def inline_checkpoints(step: Step, before: Rewriter) -> Sequence[Tensor]:
     assert isinstance(step.op, Checkpoint)
     body, inputs = step.op.body, list(step.inputs)
+    context.site = step.site._replace(origin=None)  # each step knows what it differentiates
     for position, (x, inner) in enumerate(zip(inputs, body.inputs)):
         is_stored = x.role in ("parameter", "constant")
         if isinstance(step.op, Recompute) and not is_stored and inner.role != "gradient":
