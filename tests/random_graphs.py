@@ -112,6 +112,16 @@ def slope(m, a):
     return al.gradients(al.tanh(m.effect(m.drop, h) @ m.matrices[0]).sum(), [h])[0]
 
 
+def along_the_batch(m, a, b, w, v):
+    """A loop whose length is unknown. It does not read the first of its sequences."""
+
+    def advance(h, rows):
+        return al.tanh(h @ w + rows[1]), h * rows[1]
+
+    last, stacked = m.transforms.scan(advance, v, (b, a))
+    return stacked + last
+
+
 def blocked(m, tensor):
     m.smooth = False  # finite differences see through what the gradient is told to ignore
     return tensor
@@ -170,6 +180,7 @@ RECIPES = [
     lambda m, a, b, w, v: m.effect(m.drop, a),
     lambda m, a, b, w, v: SparseLinear(PATTERN, -1.0, 1.0)(a, v),
     lambda m, a, b, w, v: slope(m, a),
+    along_the_batch,
     lambda m, a, b, w, v: al.cumsum(al.sin(a), 1) * al.prod(al.cos(b), 1, keepdims=True),
     lambda m, a, b, w, v: al.roll(a, 1, 0) + al.flip(b, 1) @ al.tril(w),
     lambda m, a, b, w, v: al.tile(al.split(a, 2, 1)[1], 2) - al.repeat(b[:, 1:3], 2, 1),
@@ -262,6 +273,18 @@ def check_against_finite_differences(seed):
     return False
 
 
+def check_new_lengths(seed):
+    """With the rows along the second axis they count as a sequence, so new lengths interpret."""
+    model = RandomModel(seed)
+    model.eval()
+    output, _ = model(al.input("x", (WIDTH, "rows"), np.float64).T, al.input("y", ("rows",), int))
+    program = al.Graph(output).compile()
+    for rows in (3, 5, 2):
+        X, y = data(seed, rows, np.float64)
+        actual = program.predict(**{k: v for k, v in [("x", X.T), ("y", y)] if k in program.feeds})
+        np.testing.assert_allclose(actual, model(al.tensor(X), al.tensor(y))[0].value, 1e-8, 1e-8)
+
+
 def check(seed, modes=("plain", "optimized", "loops")):
     """Returns whether finite differences applied too: they cannot at kinks and stop_gradient."""
     dtype, tolerance = (np.float32, 2e-3) if seed % 5 == 0 else (np.float64, 1e-8)
@@ -270,6 +293,8 @@ def check(seed, modes=("plain", "optimized", "loops")):
     for mode in () if has_diverged else modes:
         for actual, expected in zip(history(seed, mode, dtype), eager, strict=True):
             np.testing.assert_allclose(actual, expected, tolerance, tolerance, err_msg=mode)
+    if "optimized" in modes:
+        check_new_lengths(seed)
     return check_against_finite_differences(seed)
 
 

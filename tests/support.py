@@ -66,10 +66,11 @@ def same_state(first, second):
 
 
 def python_scan(f, carry, xs, reverse=False):
-    """What `al.scan` means, for one sequence and for y that is None, a tensor or a tuple."""
-    ys = [None] * len(xs)
-    for t in range(len(xs))[:: -1 if reverse else 1]:
-        carry, ys[t] = f(carry, xs[t])
+    """What `al.scan` means, for xs that is a tensor or a tuple, and y that may also be None."""
+    rows = [*zip(*xs)] if isinstance(xs, tuple) else xs
+    ys = [None] * len(rows)
+    for t in range(len(rows))[:: -1 if reverse else 1]:
+        carry, ys[t] = f(carry, rows[t])
     if isinstance(ys[0], tuple):
         return carry, tuple(map(al.stack, zip(*ys)))
     return carry, None if ys[0] is None else al.stack(ys)

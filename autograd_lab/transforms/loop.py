@@ -181,13 +181,16 @@ def loop(
     shared: Pairs,
     length: Any,
     reverse: bool,
-    saves: bool = True,
+    in_pass: bool = False,
 ) -> Sequence[Tensor]:
-    """Scan a block, leaving out the inputs that it does not read."""
+    """Scan a block, leaving out the inputs that it does not read.
+
+    A loop that a pass rebuilds already saves what its gradient needs, and its feeds are settled.
+    """
     used, state, sequences = set(body.sources), list(carries), list(sequences)
-    if isinstance(length, Dim):  # a program learns the length from a sequence that it is fed
+    if isinstance(length, Dim) and not in_pass:  # a program learns it from a fed sequence
         used.update(row for row, _ in sequences[:1])
     rows, others = ([pair for pair in pairs if pair[0] in used] for pairs in (sequences, shared))
     own, given = zip(*state, *rows, *others) if state or rows or others else ((), ())
     op = Scan(replace(body, inputs=own, updates={}), len(state), len(rows), length, reverse)
-    return op.apply(*given) if saves else op(*given)
+    return op(*given) if in_pass else op.apply(*given)

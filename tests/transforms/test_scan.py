@@ -453,7 +453,8 @@ def test_work_stays_in_a_loop_where_all_rows_at_once_would_take_much_memory():
 
 def test_a_sequence_that_only_sets_the_length_is_still_fed():
     last, _ = al.scan(lambda c, _: (2 * c, None), al.input("c", ()), al.input("x", ("time",)))
-    assert al.Graph(last).compile().predict(c=1.0, x=np.zeros(5)) == 32
+    program = al.Graph(last).compile()
+    assert [program.predict(c=1.0, x=np.zeros(n)) for n in (5, 3, 4)] == [32, 8, 16]
 
 
 @pytest.mark.parametrize("reverse", [False, True])

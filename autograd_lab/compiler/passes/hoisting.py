@@ -56,7 +56,7 @@ def hoist(step: Step, before: Rewriter) -> Sequence[Tensor] | None:
     state = [(own[carries[i]], step.inputs[i]) for i in carried]
     sequences = [(own[x], tensor) for x, tensor in batch.tensors.items() if x in batch.batched]
     shared = [(own[x], tensor) for x, tensor in batch.tensors.items() if x not in batch.batched]
-    results = loop(core, state, sequences, shared, op.length, op.reverse, saves=False)
+    results = loop(core, state, sequences, shared, op.length, op.reverse, in_pass=True)
     before.keep_alive(results[:1] if body.effects else ())
     batch.tensors.update(zip(stacked, results[len(carried) :]))
     batch.batched.update(stacked)

@@ -73,7 +73,7 @@ def _trim(step: Step, before: Rewriter) -> Sequence[Tensor | None] | None:
     body = replace(_trimmed(body), changes=(), change_count=0)
     carries, sequences, shared = op.split(list(zip(body.inputs, step.inputs)))
     carries = [pair for i, pair in enumerate(carries) if i in kept]
-    results = iter(loop(body, carries, sequences, shared, op.length, op.reverse, saves=False))
+    results = iter(loop(body, carries, sequences, shared, op.length, op.reverse, in_pass=True))
     return [next(results) if i in kept else None for i in range(len(step.outputs))]
 
 
