@@ -55,6 +55,18 @@ class Keyed(Op, built_in=True):
         remaining = iter(indices)
         return tuple(next(remaining) if isinstance(part, str) else part for part in self.key)
 
+    def settings(self) -> list[str]:
+        """The key as one writes it, with a dot in the place of each index operand."""
+        key = self.key[:-1] if self.key[-1] is ... else self.key
+        return [] if key in [(), (ARRAY,)] else [f"key=[{', '.join(map(_written, key))}]"]
+
+
+def _written(part: Any) -> str:
+    if isinstance(part, slice):
+        ends = ("" if end is None else str(end) for end in (part.start, part.stop, part.step))
+        return ":".join(ends).removesuffix(":")
+    return "..." if part is ... else "·" if isinstance(part, str) else str(part)
+
 
 class Index(Keyed, built_in=True):
     name, latex = "index", r"{#1}[\cdot]"
@@ -121,9 +133,7 @@ def _slice_length(part: slice, size: Any) -> Any:
         return stop
     if step is None and is_known(part) and (start, stop) in [(None, 1), (0, 1), (-1, None)]:
         return 1  # a batch is never empty
-    ends = ("" if end is None else str(end) for end in (start, stop, step))
-    text = ":".join(ends).removesuffix(":")
-    return Dim([Formula(f"{size}[{text}]", _slice_length, (part, size))])
+    return Dim([Formula(f"{size}[{_written(part)}]", _slice_length, (part, size))])
 
 
 @dataclass(eq=False, repr=False)

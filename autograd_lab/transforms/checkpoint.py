@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from autograd_lab.core.arrays import Array
-from autograd_lab.core.context import context
+from autograd_lab.core.chain_rule import backward_site
+from autograd_lab.core.context import Setting, context
 from autograd_lab.core.promotion import as_tensor
 from autograd_lab.core.several import Kind, outputs_of
 from autograd_lab.core.tensor import Tensor
@@ -58,9 +59,11 @@ class Checkpoint(Saving, built_in=True, listed=False):
         block = replace(block, inputs=tuple(x for x in block.sources if x in given))
         found = iter(Recompute(block).apply(*map(given.__getitem__, block.inputs)))
         gradients = {i: next(found) for i in reached}
-        for i, each in lookups:
-            term = each.term(*(next(found) for _ in each.inputs))
-            gradients[i] = gradients[i] + term if i in gradients else term
+        # Once the checkpoint is inlined, its node would stand for its last step, not the lookup.
+        with Setting(site=backward_site(node)._replace(origin=None)):
+            for i, each in lookups:
+                term = each.term(*(next(found) for _ in each.inputs))
+                gradients[i] = gradients[i] + term if i in gradients else term
         return gradients
 
 

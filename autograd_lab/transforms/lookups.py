@@ -16,7 +16,7 @@ from autograd_lab.core.op import Op
 from autograd_lab.core.primitives import ZerosLike
 from autograd_lab.core.tensor import Tensor
 from autograd_lab.ops.arithmetic import Add
-from autograd_lab.ops.indexing import Scatter
+from autograd_lab.ops.indexing import Scatter, scatter
 from autograd_lab.ops.rearranging import shaped
 from autograd_lab.ops.shapes import Reshape, Transpose
 from autograd_lab.transforms.batching_rules import moved
@@ -34,7 +34,7 @@ class Lookup(NamedTuple):
 
     def term(self, share: Tensor, *indices: Tensor) -> Tensor:
         """The share, laid out in the table's shape."""
-        term = self.op(share, *indices)
+        term = scatter(self.op.key, self.op.shape, share, *indices)
         for view in self.views:
             term = view(term)
         return term

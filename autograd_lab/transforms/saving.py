@@ -24,7 +24,11 @@ from autograd_lab.errors import ShapeError
 from autograd_lab.ir.block import BlockOp
 from autograd_lab.ir.building import Builder, copied, linked, without_computing
 from autograd_lab.ir.interpreter import call
+from autograd_lab.ir.scatters import with_scatters_gathered
+from autograd_lab.ops.indexing import Scatter
 from autograd_lab.transforms.bodies import Body, Traced
+
+MANY_SCATTERS = 16  # each fills a whole array, so beyond this even an eager body gathers them
 
 
 def zeros(like: Tensor) -> Tensor:
@@ -44,7 +48,9 @@ class Saving(BlockOp, built_in=True):
         raise NotImplementedError
 
     def kernel(self, *arrays: Array, out: Any) -> None:
-        self.run(lambda *inputs: call(self.body, *inputs), *arrays, out=out)
+        has_many = sum(isinstance(step.op, Scatter) for step in self.body.steps) > MANY_SCATTERS
+        body = with_scatters_gathered(self.body) if has_many else self.body
+        self.run(lambda *inputs: call(body, *inputs), *arrays, out=out)
 
     def with_sizes(self, sizes: Mapping[str, int]) -> Self:
         return super().with_sizes(sizes).with_body(copied(self.body, sizes))

@@ -173,3 +173,18 @@ def test_a_deliberate_mask_is_not_a_finding(masked):
 def test_a_trace_records_nan_data_without_raising():
     finding = mlp().trace(X * np.nan, Y).first_nonfinite()
     assert finding.step is None and "input x" in str(finding)
+
+
+@pytest.mark.parametrize(
+    ("key", "shown"),
+    [
+        (np.s_[0], "index(x, key=[0])"),
+        (np.s_[:, 1::2], "index(x, key=[:, 1::2])"),
+        (np.s_[..., None, :-1], "index(x, key=[..., None, :-1])"),
+        (np.s_[[1, 1]], "index(x, c1)"),
+        (np.s_[:, [1, 1]], "index(x, c1, key=[:, ·])"),
+    ],
+)
+def test_a_step_shows_its_index_as_it_was_written(key, shown):
+    (step,) = al.Graph(al.input("x", (2, 4))[key]).compile().schedule()
+    assert shown in repr(step)

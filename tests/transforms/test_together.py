@@ -4,6 +4,7 @@ import copy
 import functools
 import pickle
 import threading
+import tracemalloc
 from collections import namedtuple
 
 import numpy as np
@@ -264,8 +265,29 @@ def test_the_cure_for_a_gradient_that_is_not_finite_suits_the_forward_op(wrap, f
 
 def test_the_gradient_of_a_checkpoint_points_to_the_recomputed_steps():
     w = al.parameter(np.ones((3, 3)), "w")
-    y = al.checkpoint(lambda x: al.tanh(al.sqrt(x @ w)))(al.input("x", (2, 3), np.float64))
+    y = al.checkpoint(lambda x: al.tanh(al.sqrt(x @ w[[0, 0, 2]])))(np.ones((2, 3)))
     schedule = al.Graph(loss=y.sum()).compile().schedule("backward")
     pairs = {(step.op, schedule[step.origin - 1].op) for step in schedule if step.origin}
     assert pairs >= {("square", "tanh"), ("divide", "sqrt"), ("matmul", "matmul")}
-    assert not {("sqrt", "tanh"), ("matmul", "tanh")} & pairs
+    assert not {("sqrt", "tanh"), ("matmul", "tanh"), ("scatter", "tanh")} & pairs
+
+
+@pytest.mark.parametrize("source", [lambda x: x, al.sin])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        al.checkpoint,
+        lambda f: lambda x: al.scan(lambda c, row: (c + f(row), None), 0.0, x[None])[0],
+    ],
+)
+def test_the_gradient_of_many_slices_takes_no_whole_array_for_each(wrap, source):
+    def recur(x):
+        return functools.reduce(lambda h, row: al.tanh(h + row), source(x), 0.0).sum()
+
+    x = al.parameter(np.full((100, 1000), 0.01))
+    tracemalloc.start()
+    wrap(recur)(x).backward()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 40 * x.value.nbytes  # an array for each slice and for each sum would be 200
+    close(x.grad, al.grad(recur)(x.value))

@@ -15,7 +15,6 @@ from autograd_lab.backends.native.primitives import Joined, Put, Unusual, has_na
 from autograd_lab.backends.numpy.choices import arranged_product, as_rows
 from autograd_lab.backends.numpy.layouts import stand_in
 from autograd_lab.compiler.passes.algebra import reshaped
-from autograd_lab.compiler.passes.scatters import ScatterAll
 from autograd_lab.compiler.pipeline import block_pass, rule_pass
 from autograd_lab.core.arrays import INT64, Array
 from autograd_lab.core.context import Setting, Site
@@ -26,6 +25,7 @@ from autograd_lab.core.tensor import Tensor
 from autograd_lab.ir.block import Block, Step
 from autograd_lab.ir.building import Builder, without_computing
 from autograd_lab.ir.rewriting import Rewriter
+from autograd_lab.ir.scatters import ScatterAll
 from autograd_lab.ops.activations import Softplus
 from autograd_lab.ops.creation import OneHot
 from autograd_lab.ops.indexing import Scatter

@@ -6,7 +6,6 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from autograd_lab.compiler.pipeline import block_pass
 from autograd_lab.core.arrays import Array
 from autograd_lab.core.dims import Shape
 from autograd_lab.core.op import Op
@@ -38,12 +37,7 @@ class ScatterAll(Op, built_in=True, listed=False):
             op.add_to(out, *itertools.islice(remaining, count))
 
 
-@block_pass(
-    "gather scatters",
-    "A slice's gradient is zero elsewhere, so the slices of one tensor can share an array.",
-    only=Scatter,
-)
-def gather_scatters(block: Block) -> Block:
+def with_scatters_gathered(block: Block) -> Block:
     # The rule is asked about every addition in order, but must act only at the end of a long sum.
     partial = {
         x
